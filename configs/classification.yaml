@@ -1,0 +1,3 @@
+# A linear classifier on SVMlight files. Add --data.train FILE [--data.test FILE]
+data:
+  task: classification

@@ -1,0 +1,5 @@
+# CoNLL-2003 named entities. For local files, add --data.train eng.train --data.validation eng.testa
+data:
+  dataset: eriktks/conll2003
+  inputs: [tokens, pos_tags]
+  label: ner_tags

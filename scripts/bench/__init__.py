@@ -1,0 +1,1 @@
+"""Corpora, peers and timing for the scripts in this folder."""

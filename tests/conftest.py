@@ -1,0 +1,61 @@
+import io
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import vptorch
+from vptorch.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+os.environ["HF_HUB_OFFLINE"] = "1"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = ROOT / "vptorch" / "data" / "sample"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_datasets_cache(tmp_path_factory):
+    os.environ["HF_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("datasets"))
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """Training sentences and tags, then test sentences and tags."""
+    return *vptorch.read_conll(SAMPLE / "train.txt"), *vptorch.read_conll(SAMPLE / "test.txt")
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Run a command in this process. Returns its output or, if it is to fail, its error message."""
+
+    def run(*arguments, stdin="", fails=False):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin.encode()))))
+        capsys.readouterr()
+        if not fails:
+            main(list(map(str, arguments)))
+            return capsys.readouterr().out
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        assert stop.value.code == 1
+        return capsys.readouterr().err
+
+    return run

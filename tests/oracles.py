@@ -1,0 +1,103 @@
+"""Slow, plain statements of what the library computes, and makers of test data."""
+
+import itertools
+import math
+import random
+from collections import Counter
+
+import torch
+
+
+def ranked_paths(emissions, transitions, start, end):
+    """Every legal (score, tags), best first, ties in Viterbi's order. Lists in, first or second order."""
+    states, tags = len(transitions), len(transitions[0])
+    if not emissions:
+        return [(0.0, [])]
+    found = []
+    for first, *rest in itertools.product(range(states), *[range(tags)] * (len(emissions) - 1)):
+        path = list(itertools.accumulate(rest, lambda state, tag: (state * tags + tag) % states, initial=first))
+        score = start[first] + end[path[-1]] + sum(transitions[s][t] for s, t in zip(path, rest, strict=False))
+        score += sum(row[state % len(row)] for row, state in zip(emissions, path, strict=True))
+        if score > -math.inf:
+            found.append((-score, path[::-1]))
+    return [(-score, [state % tags for state in path[::-1]]) for score, path in sorted(found)]
+
+
+def random_lattice(seed, tags, order=1, crossed=False, longest=4, forbid=0.15, sentences=4):
+    """Small whole-number scores, so that ties are common: the arguments of `best_paths`."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def scores(*shape):
+        values = torch.randint(-2, 3, shape, generator=generator).float()
+        return values.masked_fill(torch.rand(shape, generator=generator) < forbid, -math.inf)
+
+    states = tags**order
+    lengths = torch.randint(longest + 1, (sentences,), generator=generator)
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+    emissions = scores(int(offsets[-1]), states if crossed else tags)
+    mask = torch.rand(len(emissions), generator=generator) < 0.8
+    emissions[~mask] = math.nan
+    return emissions, offsets, mask, scores(states, tags), scores(states), scores(states)
+
+
+def spans_of(tags):
+    """The set of (type, first, last), token by token, by conlleval's rules."""
+    spans, opened = set(), None
+    for place, tag in enumerate([*tags, "O"]):
+        letter, kind = tag[0], tag[2:]
+        if opened and (letter in "OBSU" or kind != opened[0] or tags[place - 1][0] in "ESLU"):
+            spans.add((*opened, place - 1))
+            opened = None
+        if letter != "O" and not opened:
+            opened = kind, place
+    return spans
+
+
+def write_spans(spans, length, scheme):
+    tags = ["O"] * length
+    begin, inside, end, single = {"IOB1": "IIII", "IOB2": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}[
+        scheme
+    ]
+    for kind, first, last in sorted(spans, key=lambda span: span[1]):
+        letters = [single] if first == last else [begin, *inside * (last - first - 1), end]
+        if scheme == "IOB1" and first and tags[first - 1][2:] == kind:
+            letters[0] = "B"
+        tags[first : last + 1] = [f"{letter}-{kind}" for letter in letters]
+    return tags
+
+
+def random_corpus(seed, sentences=12, tags="xyz", longest=4):
+    """Words that hint at their plain tags, with noise."""
+    draw = random.Random(seed)
+    y = [[draw.choice(tags) for _ in range(draw.randint(1, longest))] for _ in range(sentences)]
+    y[0] = list(tags)
+    return [[(tag if draw.random() < 0.7 else "n") + str(draw.randrange(3)) for tag in row] for row in y], y
+
+
+class NaiveTagger:
+    """Collins's perceptron with a dictionary of weights, search by enumeration, and a copy of every hypothesis."""
+
+    def __init__(self, X, y, epochs, order=1, crossed=False):
+        self.tags, self.order, self.crossed = sorted({tag for row in y for tag in row}), order, crossed
+        weights, self.copies = Counter(), []
+        for words, gold in list(zip(X, y, strict=True)) * epochs:
+            guess = self.predict(words, weights)
+            weights.update(self.features(words, gold))
+            weights.subtract(self.features(words, guess))
+            self.copies.append(weights.copy())
+
+    def features(self, words, tags):
+        found, context, before = [], ["start"], self.tags[0]
+        for place, (word, tag) in enumerate(zip(words, tags, strict=True)):
+            parts = [tag, (before, tag)] if self.crossed else [tag]
+            inputs = [("word", word), ("previous word", words[place - 1] if place else None)]
+            found += itertools.product(inputs + context, parts)
+            context, before = [tag, (before, tag)][: self.order], tag
+        return found + [("end", part) for part in parts]
+
+    def predict(self, words, weights):
+        def key(tags):
+            states = list(zip((self.tags[0], *tags), tags, strict=False)) if self.order == 2 else tags
+            return -sum(weights[feature] for feature in self.features(words, tags)), states[::-1]
+
+        return list(min(itertools.product(self.tags, repeat=len(words)), key=key))

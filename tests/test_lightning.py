@@ -1,0 +1,103 @@
+import csv
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import SAMPLE
+from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger
+
+import vptorch
+from vptorch.training import PerceptronModule, TaggingDataModule
+
+
+def data(**options):
+    return TaggingDataModule(**{"dataset": "sample", "batch_size": 20} | options)
+
+
+def trainer(**options):
+    defaults = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    return Trainer(**defaults | {"enable_checkpointing": "callbacks" in options} | options)
+
+
+def fitted(module=None, datamodule=None, ckpt_path=None, **options):
+    module = module or PerceptronModule(vote=True)
+    trainer(**options).fit(module, datamodule or data(), ckpt_path=ckpt_path)
+    return module
+
+
+def assert_same_state(first, second):
+    torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
+
+
+def test_module_and_estimator_train_alike(sample):
+    tagger = vptorch.Tagger(epochs=2, batch_size=20).fit(*sample[:2])
+    fitted(max_epochs=2).save("model")
+    assert vptorch.Tagger.load("model").predict_kbest(sample[2], 2) == tagger.predict_kbest(sample[2], 2)
+
+
+@pytest.mark.parametrize("mode", ["averaged", "voted", "last"])
+def test_validation_mode(mode, sample):
+    module = fitted(PerceptronModule(vote=True, mode=mode), max_steps=3)
+    assert (module.global_step, module.learner.examples) == (3, 60)
+    module.save("model")
+    [figures] = trainer().test(module, data(), verbose=False)
+    assert figures["test_f1"] == pytest.approx(vptorch.Tagger.load("model").score(*sample[2:], mode))
+
+
+def test_callbacks_logger_and_progress_bar(capsys):
+    best = ModelCheckpoint("checkpoints", monitor="val_f1", mode="max")
+    callbacks = [best, EarlyStopping("val_f1", mode="max", patience=2)]
+    module = fitted(max_epochs=99, callbacks=callbacks, logger=CSVLogger("logs"), enable_progress_bar=True)
+    assert 2 < module.current_epoch < 99
+    assert "val_f1" in capsys.readouterr().out
+    rows = list(csv.DictReader(next(Path("logs").rglob("metrics.csv")).read_text().splitlines()))
+    errors = [float(row["train_error"]) for row in rows if row["train_error"]]
+    assert errors[-1] < errors[0]
+    restored = PerceptronModule.load_from_checkpoint(best.best_model_path, weights_only=True)
+    [figures] = trainer().validate(restored, data(), verbose=False)
+    assert figures["val_f1"] == pytest.approx(max(float(row["val_f1"]) for row in rows if row["val_f1"]))
+
+
+@pytest.mark.parametrize(
+    ("saving", "options"),
+    [
+        ({}, {}),
+        ({}, {"limit_val_batches": 0}),
+        ({"every_n_train_steps": 1}, {"limit_val_batches": 0}),
+        ({"every_n_train_steps": 1}, {}),
+        ({"save_on_train_epoch_end": False}, {}),
+        ({"save_on_train_epoch_end": False}, {"val_check_interval": 2}),
+    ],
+)
+def test_resuming_from_any_checkpoint_is_exact(saving, options):
+    saver = ModelCheckpoint("checkpoints", save_top_k=-1, **saving)
+    whole = fitted(max_epochs=3, callbacks=[saver], **options)
+    for path in Path("checkpoints").iterdir():
+        assert_same_state(fitted(PerceptronModule(), data(), path, max_epochs=3, **options), whole)
+
+
+@pytest.mark.parametrize("steps", [3, 5, 7])
+def test_resuming_after_max_steps_is_exact(steps):
+    fitted(max_steps=steps).trainer.save_checkpoint("stop.ckpt")
+    assert_same_state(fitted(ckpt_path="stop.ckpt", max_epochs=3), fitted(max_epochs=3))
+
+
+def test_resuming_refuses_other_settings_and_data():
+    fitted(max_steps=2).trainer.save_checkpoint("stop.ckpt")
+    with pytest.raises(ValueError, match="order is 2 here, but the model was trained with 1"):
+        fitted(PerceptronModule(order=2), ckpt_path="stop.ckpt", max_epochs=2)
+    with pytest.raises(ValueError, match="other data"):
+        fitted(datamodule=data(train=SAMPLE / "test.txt"), ckpt_path="stop.ckpt", max_epochs=2)
+
+
+@pytest.mark.parametrize("precision", ["bf16-true", "bf16-mixed", "16-true"])
+def test_low_precision_is_refused(precision):
+    with pytest.raises(ValueError, match="Use precision 32"):
+        fitted(max_epochs=1, precision=precision)
+
+
+def test_seed_everything_sets_the_seed():
+    seed_everything(5)
+    assert (PerceptronModule().settings.seed, PerceptronModule(seed=1).settings.seed) == (5, 1)

@@ -1,0 +1,94 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from oracles import spans_of, write_spans
+from sklearn.metrics import ndcg_score
+
+from vptorch.metrics import RankingMetrics, SpanF1
+
+LABELS = ["O", *(f"{letter}-{kind}" for letter in "BIES" for kind in ("x", "creative-work"))]
+
+
+def sentence_pairs(labels):
+    return st.lists(st.lists(st.tuples(*[st.sampled_from(labels)] * 2), max_size=7), min_size=1, max_size=4)
+
+
+def columns(pairs):
+    return ([[pair[side] for pair in sentence] for sentence in pairs] for side in (0, 1))
+
+
+def f1(predicted, gold, read):
+    found, right = ({(n, *span) for n, row in enumerate(rows) for span in read(row)} for rows in (predicted, gold))
+    return 2 * len(found & right) / max(1, len(found) + len(right))
+
+
+@given(sentence_pairs(LABELS))
+def test_span_f1_equals_naive_reading(pairs):
+    predicted, gold = columns(pairs)
+    expected = pytest.approx(f1(predicted, gold, spans_of))
+    assert SpanF1(LABELS)(predicted, gold) == expected
+    assert SpanF1(["O", "B-x"])(predicted, gold) == expected  # types that the labels lack still count
+    padded = [
+        torch.tensor([[-100] * (8 - len(row)) + [LABELS.index(t) for t in row] for row in rows])
+        for rows in (predicted, gold)
+    ]
+    metric = SpanF1(LABELS)
+    for row in zip(*padded, strict=True):
+        metric.update(*row)
+    assert metric.compute() == expected
+    only_x = f1(predicted, gold, lambda row: {span for span in spans_of(row) if span[0] == "x"})
+    assert metric.per_type()["x"]["f1"] == pytest.approx(only_x)
+
+
+@pytest.mark.parametrize(("scheme", "labels"), [("IOB2", LABELS[:5]), ("BIOES", LABELS)])
+@given(data=st.data())
+def test_strict_mode_drops_malformed_spans(scheme, labels, data):
+    def well_formed(row):
+        proper = write_spans(spans_of(row), len(row), scheme)
+        return {(kind, a, b) for kind, a, b in spans_of(row) if row[a : b + 1] == proper[a : b + 1]}
+
+    predicted, gold = columns(data.draw(sentence_pairs(labels)))
+    assert SpanF1(labels, strict=True)(predicted, gold) == pytest.approx(f1(predicted, gold, well_formed))
+
+
+def test_plain_tags_get_token_accuracy():
+    metric = SpanF1(["VBD", "IN", "EX"])
+    assert metric(torch.tensor([[0, 1, 1, 9]]), torch.tensor([[0, 1, 2, 0]]), torch.tensor([[1, 1, 1, 0]])) == 2 / 3
+    assert list(metric.figures()) == ["accuracy"]
+    with pytest.raises(ValueError, match=r"preds\[0, 0\] is 9"):
+        metric(torch.tensor([[9]]), torch.tensor([[0]]))
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.integers(-2, 0), st.integers(0, 2)), min_size=1, max_size=5), min_size=1, max_size=3)
+)
+def test_ranking_metrics_average_over_every_order_of_ties(queries):
+    def figures(grades):
+        hits = [place for place, grade in enumerate(grades, 1) if grade]
+        dcg = [
+            sum((2**g - 1) / math.log2(p + 2) for p, g in enumerate(row[:3])) for row in (grades, sorted(grades)[::-1])
+        ]
+        return (
+            [np.mean([n / place for n, place in enumerate(hits, 1)]), 1 / hits[0], dcg[0] / dcg[1]] if hits else [0] * 3
+        )
+
+    def over_orders(rows):
+        orders = (sorted(order, key=lambda row: -row[0]) for order in itertools.permutations(rows))
+        return np.mean([figures([grade for _, grade in order]) for order in orders], 0)
+
+    rows = sorted((grade, score, query) for query, candidates in enumerate(queries) for score, grade in candidates)
+    grades, scores, qid = torch.tensor(rows).T
+    result = RankingMetrics(top_k=3)(scores.float(), grades, qid)
+    assert [value.item() for value in result.values()] == pytest.approx(np.mean(list(map(over_orders, queries)), 0))
+
+
+def test_ndcg_equals_scikit_learn():
+    draw = np.random.default_rng(0)
+    grades, scores = draw.integers(3, size=(6, 30)), draw.integers(-5, 3, (6, 30)).astype(float)
+    result = RankingMetrics()(scores.ravel(), grades.ravel(), np.arange(6).repeat(30))
+    assert result["ndcg"].item() == pytest.approx(ndcg_score(2**grades - 1, scores, k=10))

@@ -1,0 +1,48 @@
+"""The voted perceptron in PyTorch. Names load on first use, so importing the package costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vptorch import metrics, training
+    from vptorch.data.columns import read_conll
+    from vptorch.errors import InputError
+    from vptorch.estimators.classifier import Classifier
+    from vptorch.estimators.ranker import Ranker
+    from vptorch.estimators.tagger import Tagger
+    from vptorch.ops.kbest import viterbi_kbest
+    from vptorch.ops.viterbi import viterbi
+
+__version__ = "0.1.0"
+__all__ = [
+    "Classifier",
+    "InputError",
+    "Ranker",
+    "Tagger",
+    "metrics",
+    "read_conll",
+    "training",
+    "viterbi",
+    "viterbi_kbest",
+]
+_HOMES = {
+    "Classifier": "estimators.classifier",
+    "InputError": "errors",
+    "Ranker": "estimators.ranker",
+    "Tagger": "estimators.tagger",
+    "read_conll": "data.columns",
+    "viterbi": "ops.viterbi",
+    "viterbi_kbest": "ops.kbest",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,48 @@
+"""The `vptorch` command. Each subcommand's module is imported only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+
+from vptorch.errors import InputError
+
+COMMANDS = {
+    "fit": "train a model",
+    "validate": "score a model on validation data",
+    "test": "score a model on test data",
+    "predict": "add a model's predictions to a file",
+    "score": "compare gold and predicted tags, as conlleval does",
+}
+USAGE = f"""usage: vptorch COMMAND [options]
+
+The voted perceptron, for tagging, classification and ranking.
+
+{chr(10).join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())}
+
+example:
+  vptorch fit --data.train train.txt --output my-model
+  vptorch predict my-model test.txt | vptorch score
+
+`vptorch COMMAND --help` lists a command's options."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if command in ("-h", "--help"):
+            print(USAGE)
+        elif command == "--version":
+            print(import_module("vptorch").__version__)
+        elif command in COMMANDS:
+            import_module(f"vptorch.cli.{command}").main(rest)
+        else:
+            raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        sys.exit(141)
+    except (InputError, OSError) as error:
+        print(f"vptorch: error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,7 @@
+"""`vptorch test`."""
+
+from vptorch.cli.evaluate import evaluate
+
+
+def main(arguments: list[str]) -> None:
+    evaluate("test", "test", arguments)

@@ -1,0 +1,1 @@
+"""Corpora in memory, the formats that they come from, and tag schemes."""

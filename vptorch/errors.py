@@ -1,0 +1,24 @@
+"""The error raised for a user's mistake, and checks that raise it."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Bad data, settings or model files. The message names the cause and the place."""
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
+
+
+def check_number(name: str, value: object, below: float = math.inf) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < below:
+        raise InputError(f"{name} must be a number from 0 to less than {below}, got {value!r}")

@@ -1,0 +1,77 @@
+"""The classifier."""
+
+from typing import Any, Self, cast
+
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from vptorch.data.vectors import Vectors
+from vptorch.estimators.vectors import VectorEstimator
+from vptorch.tasks.classification import Classification
+
+
+class Classifier(ClassifierMixin, VectorEstimator):
+    """A binary or multiclass perceptron, linear or with a kernel, on arrays, tensors or SciPy sparse matrices.
+
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"]
+    >>> Classifier(kernel="poly", degree=2, epochs=30, vote=True).fit(X, y).predict(X, mode="voted").tolist()
+    ['same', 'other', 'other', 'same']
+
+    `epochs`, `batch_size`, `shuffle` and `device` are as for `Tagger`; the other arguments are those of
+    `vptorch.training.PerceptronModule`.
+    """
+
+    _task = "classification"
+
+    def __init__(
+        self,
+        kernel: str = "linear",
+        degree: int = 3,
+        rule: str = "adaptive",
+        epochs: int = 10,
+        batch_size: int | None = None,
+        vote: bool = False,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        gamma: float | None = None,
+        coef0: float = 1.0,
+        fit_intercept: bool = True,
+        margin: float | None = None,
+        dropout: float | None = None,
+        damping: float | None = None,
+        shuffle: bool = True,
+    ) -> None:
+        self.kernel, self.degree, self.gamma, self.coef0, self.fit_intercept = (
+            kernel,
+            degree,
+            gamma,
+            coef0,
+            fit_intercept,
+        )
+        self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
+        self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
+
+    @property
+    def classes_(self) -> NDArray:
+        return cast(Classification, self._model.task).classes
+
+    def fit(self, X: Any, y: Any) -> Self:
+        features, labels = self._checked(X, y, fitting=True)
+        check_classification_targets(labels)
+        return self._fit(Vectors(features, labels))
+
+    def predict(self, X: Any, mode: str = "averaged", max_voters: int | None = None) -> NDArray:
+        """A label per row. `mode` and `max_voters` are as for `Tagger.predict`."""
+        return self._model.predict(Vectors(self._checked(X, fitting=False)), mode, max_voters)
+
+    def decision_function(self, X: Any, mode: str = "averaged") -> NDArray:
+        """Scores (rows, classes); for two classes, the second one's lead (rows,). With "voted" they are vote shares."""
+        examples = Vectors(self._checked(X, fitting=False))
+        scores = (self._model.vote_shares(examples) if mode == "voted" else self._model.scores(examples, mode)).double()
+        return (scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores).numpy()
+
+    def vote_shares(self, X: Any, max_voters: int | None = None) -> NDArray:
+        """(rows, classes): the share of the votes that each class gets."""
+        return self._model.vote_shares(Vectors(self._checked(X, fitting=False)), max_voters).numpy()

@@ -1,0 +1,64 @@
+"""The ranker."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vptorch.data.vectors import Vectors
+from vptorch.estimators.vectors import VectorEstimator, as_array
+
+
+class Ranker(VectorEstimator):
+    """A ranking perceptron. A row is a candidate, `y` its relevance and `qid` its query; rows come in any order.
+
+    >>> ranker = Ranker().fit([[1, 0], [0, 1], [2, 0], [0, 3]], [1, 0, 1, 0], qid=["a", "a", "b", "b"])
+    >>> ranker.predict([[0, 2], [2, 0]]).argmax().item()
+    1
+
+    `epochs`, `batch_size` (in queries), `shuffle` and `device` are as for `Tagger`; the other arguments are those of
+    `vptorch.training.PerceptronModule`.
+    """
+
+    _task = "ranking"
+
+    def __init__(
+        self,
+        update: str = "graded",
+        rule: str = "adaptive",
+        epochs: int = 10,
+        batch_size: int | None = None,
+        vote: bool = False,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        margin: float | None = None,
+        dropout: float | None = None,
+        damping: float | None = None,
+        shuffle: bool = True,
+    ) -> None:
+        self.update = update
+        self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
+        self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
+
+    def _examples(self, X: Any, y: Any, qid: Any, fitting: bool = False) -> Vectors:
+        grades, queries = (None if values is None else np.asarray(as_array(values)) for values in (y, qid))
+        return Vectors(
+            self._checked(X, fitting=fitting) if not fitting else self._checked(X, y, fitting=True)[0], grades, queries
+        )
+
+    def fit(self, X: Any, y: Any, qid: Any = None) -> Self:
+        return self._fit(self._examples(X, y, qid, fitting=True))
+
+    def predict(self, X: Any, mode: str = "averaged", qid: Any = None, max_voters: int | None = None) -> NDArray:
+        """A score per row; higher ranks first. With "voted" it is the row's share of its query's votes, given `qid`."""
+        return self._model.predict(self._examples(X, None, qid), mode, max_voters)
+
+    def vote_shares(self, X: Any, qid: Any, max_voters: int | None = None) -> NDArray:
+        """The share of the votes that puts each row first in its query."""
+        model, examples = self._model, self._examples(X, None, qid)
+        return model.task.outputs(model.vote_shares(examples, max_voters)[:, 0], examples)
+
+    def score(self, X: Any, y: Any, qid: Any = None, mode: str = "averaged") -> float:
+        """Mean average precision."""
+        return self._model.evaluate(self._examples(X, y, qid), mode)["map"]

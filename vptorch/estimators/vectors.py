@@ -1,0 +1,45 @@
+"""What the classifier and the ranker share: arrays, tensors and sparse matrices as input."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from vptorch.data.files import Source
+from vptorch.estimators.base import Estimator
+
+
+def as_array(values: Any) -> Any:
+    """A tensor as NumPy or SciPy holds it; anything else as it is."""
+    if not isinstance(values, torch.Tensor):
+        return values
+    values = values.detach().cpu()
+    values = values.float() if values.dtype == torch.bfloat16 else values
+    if values.layout == torch.strided:
+        return values.numpy()
+    from scipy.sparse import coo_array
+
+    values = values.to_sparse_coo().coalesce()
+    return coo_array((values.values().numpy(), tuple(values.indices().numpy())), values.shape)
+
+
+class VectorEstimator(Estimator):
+    def _checked(self, X: Any, y: Any = "no_validation", *, fitting: bool) -> Any:
+        """scikit-learn's checks of shapes and column names. `Vectors` checks the values."""
+        if not fitting:
+            self._model  # noqa: B018 - raises unless fitted
+        options = {"accept_sparse": "csr", "dtype": [np.float32, np.float64], "ensure_all_finite": False}
+        return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
+
+    @classmethod
+    def load(cls, folder: Source, device: str = "cpu") -> Self:
+        estimator = super().load(folder, device)
+        estimator.n_features_in_ = estimator.model_.task.width
+        return estimator
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        return tags

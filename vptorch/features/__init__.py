@@ -1,0 +1,1 @@
+"""From inputs to feature matrices: templates, keys, vocabulary and scaling."""

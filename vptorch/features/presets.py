@@ -1,0 +1,64 @@
+"""Named sets of templates."""
+
+from collections.abc import Callable, Sequence
+
+from vptorch.errors import InputError
+from vptorch.features.templates import Template
+
+
+def _ngrams(view: str, size: int, first: int, last: int) -> list[str]:
+    """Every run of `size` adjacent positions from offset `first` to `last`."""
+    runs = (range(start, start + size) for start in range(first, last - size + 2))
+    return [" ".join(f"{view}[{offset}]" for offset in run) for run in runs]
+
+
+def _affixes(view: str, prefixes: int, suffixes: int) -> list[str]:
+    kinds = {"prefix": prefixes, "suffix": suffixes}
+    return [f"{view}.{kind}{length}[0]" for kind, longest in kinds.items() for length in range(1, longest + 1)]
+
+
+def _tag_context(view: str) -> list[str]:
+    return [template for size in (1, 2, 3) for template in _ngrams(view, size, -2, 2)]
+
+
+def _sha_pereira(columns: int) -> list[str]:
+    if columns < 2:
+        raise InputError("the 'sha-pereira' features need words and POS tags, but tokens have one input column")
+    return ["bias", *_ngrams("word", 1, -2, 2), *_ngrams("word", 2, -1, 1), *_tag_context("col1")]
+
+
+def _ratnaparkhi(columns: int) -> list[str]:
+    flags = [f"word.has_{kind}[0]" for kind in ("digit", "upper", "hyphen")]
+    return ["bias", *_ngrams("word", 1, -2, 2), *_affixes("word", 4, 4), *flags]
+
+
+def _auto(columns: int) -> list[str]:
+    word = "word.lower.zeros"
+    templates = ["bias", "word[0]", "word.pattern[0]", *_ngrams(word, 1, -2, 2), *_ngrams(word, 2, -1, 1)]
+    templates += [*_affixes(word, 4, 4), f"{word}.suffix3[-1]", f"{word}.suffix3[1]"]
+    templates += [*_ngrams("word.shape", 1, -1, 1), *_ngrams("word.shape", 2, -1, 1), *_ngrams("word.shape", 3, -1, 1)]
+    templates += [f"{word}[-1] word.shape[0]", f"word.shape[0] {word}[1]"]
+    if columns > 1:
+        templates += [*_tag_context("col1"), f"{word}[0] col1[0]", f"col1[-1] {word}[0]", f"{word}[0] col1[1]"]
+    for column in range(2, columns):
+        templates += _ngrams(f"col{column}", 1, -1, 1)
+    return templates
+
+
+PRESETS: dict[str, Callable[[int], list[str]]] = {
+    "auto": _auto,
+    "sha-pereira": _sha_pereira,
+    "ratnaparkhi": _ratnaparkhi,
+}
+
+
+def templates_for(features: str | Sequence[str], columns: int) -> list[Template]:
+    """Expand a preset's name, or a list of templates and presets, for tokens with `columns` input columns."""
+    if isinstance(features, str):
+        if features not in PRESETS:
+            raise InputError(f"features must be a list of templates or one of {', '.join(PRESETS)}, got {features!r}")
+        features = [features]
+    texts = (text for entry in features for text in (PRESETS[entry](columns) if entry in list(PRESETS) else [entry]))
+    if not (templates := list(dict.fromkeys(Template.parse(text, columns) for text in texts))):
+        raise InputError("features is an empty list; give at least one template")
+    return templates

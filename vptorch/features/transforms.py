@@ -1,0 +1,59 @@
+"""Functions of a word that templates can name. They go by Unicode properties, so they suit any script.
+
+Saved models hold keys made from these results, so a transform's behaviour never changes: add a new name instead.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from operator import itemgetter
+
+Transform = Callable[[str], str]
+
+
+class _Classes(dict[int, str]):
+    """A `str.translate` table from a character to its class; punctuation and symbols stand for themselves."""
+
+    def __missing__(self, point: int) -> str:
+        category = unicodedata.category(chr(point))
+        if category in ("Lo", "Lm"):  # letters without case: the script tells kanji from kana, for example
+            label = "<" + unicodedata.name(chr(point), "letter").split()[0].split("-")[0][:4] + ">"
+        else:
+            label = {"Lu": "A", "Lt": "A", "Ll": "a"}.get(category, {"N": "0", "M": ""}.get(category[0], chr(point)))
+        self[point] = label
+        return label
+
+
+_classes = _Classes()
+_runs = re.compile(r"(<\w+>|.)\1+")
+_digit = re.compile(r"\d")
+
+
+class _Collapsed(dict[str, str]):
+    """Many words share a pattern, so its runs are collapsed once."""
+
+    def __missing__(self, pattern: str) -> str:
+        if len(self) > 100_000:
+            self.clear()
+        shape = self[pattern] = _runs.sub(r"\1", pattern)
+        return shape
+
+
+_collapsed = _Collapsed()
+
+TRANSFORMS: dict[str, Transform] = {
+    "lower": str.lower,
+    "zeros": lambda word: word if word.isalpha() else _digit.sub("0", word),
+    "pattern": lambda word: word.translate(_classes),
+    "shape": lambda word: _collapsed[word.translate(_classes)],
+    "has_digit": lambda word: str(_digit.search(word) is not None),
+    "has_upper": lambda word: str(word != word.lower()),
+    "has_hyphen": lambda word: str("-" in word),
+}
+
+
+def transform_named(name: str) -> Transform | None:
+    if affix := re.fullmatch(r"(prefix|suffix)([1-9]\d*)", name):
+        length = int(affix[2])
+        return itemgetter(slice(length) if affix[1] == "prefix" else slice(-length, None))
+    return TRANSFORMS.get(name)

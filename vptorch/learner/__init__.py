@@ -1,0 +1,1 @@
+"""Weights, update rules, averaging and votes. Nothing here asks which structure it serves."""

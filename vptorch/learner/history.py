@@ -1,0 +1,109 @@
+"""Every hypothesis of a run, kept as the updates between them and the votes that each earned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vptorch.ops.matrices import Update
+from vptorch.ops.packing import offsets_of, owners
+
+
+@dataclass(frozen=True)
+class History:
+    """Hypothesis k is hypothesis k − 1 plus `values` at `cells`, from `offsets[k]` to `offsets[k + 1]`.
+
+    `votes` is (hypotheses,) float64.
+    """
+
+    cells: Tensor
+    values: Tensor
+    offsets: Tensor
+    votes: Tensor
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def hypothesis(self, number: int, shape: tuple[int, int]) -> Tensor:
+        stop = int(self.offsets[number + 1])
+        table = self.values.new_zeros(shape)
+        table.view(-1).index_add_(0, self.cells[:stop], self.values[:stop])
+        return table
+
+    def draw(self, generator: torch.Generator) -> int:
+        """A hypothesis's number, with probability in proportion to its votes."""
+        return int(self._at_quantiles(torch.rand(1, dtype=torch.float64, generator=generator)))
+
+    def thinned(self, voters: int) -> History:
+        """An approximation with at most `voters` hypotheses, spaced evenly through the votes."""
+        if voters >= len(self):
+            return self
+        kept, counts = self._at_quantiles((torch.arange(voters).double() + 0.5) / voters).unique(return_counts=True)
+        offsets = torch.cat([self.offsets[:1], self.offsets[kept + 1]])
+        stop = int(offsets[-1])
+        return History(self.cells[:stop], self.values[:stop], offsets, counts * (self.votes.sum() / voters))
+
+    def _at_quantiles(self, quantiles: Tensor) -> Tensor:
+        totals = self.votes.cumsum(0)
+        return torch.searchsorted(totals, quantiles.to(totals.device) * totals[-1], right=True)
+
+    def restricted(self, rows: Tensor, shape: tuple[int, int]) -> History:
+        """The history of a table that holds only `rows` of this one, whose shape is `shape`."""
+        columns = shape[1]
+        places = rows.new_full(shape[:1], -1).index_copy_(0, rows, torch.arange(len(rows), device=rows.device))
+        row = self.cells // columns
+        place = places.index_select(0, row)
+        kept = place >= 0
+        cells = (self.cells + (place - row) * columns)[kept]
+        return History(cells, self.values[kept], offsets_of(kept.long())[self.offsets], self.votes)
+
+    def blocks(self, shape: tuple[int, int], size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Runs of `size` hypotheses: their difference (rows, size, columns) from the one before the run, and votes."""
+        rows, columns = shape
+        for first in range(0, len(self), size):
+            bounds = self.offsets[first : first + size + 1]
+            span = slice(int(bounds[0]), int(bounds[-1]))
+            touched, places = (self.cells[span] // columns).unique(return_inverse=True)
+            steps = self.values.new_zeros(len(touched), len(bounds) - 1, columns)
+            steps.index_put_((places, owners(bounds), self.cells[span] % columns), self.values[span], accumulate=True)
+            block = steps.new_zeros(rows, *steps.shape[1:]).index_copy_(0, touched.long(), steps.cumsum_(1))
+            yield block, self.votes[first : first + size]
+
+    def to(self, device: torch.device) -> History:
+        return History(*(part.to(device) for part in vars(self).values()))
+
+
+class Recorder:
+    """Builds a `History` during training, in buffers that double as they fill."""
+
+    def __init__(self, history: History) -> None:
+        self.cells, self.values = history.cells, history.values
+        self.offsets, self.votes = history.offsets.tolist(), history.votes.tolist()
+
+    @classmethod
+    def empty(cls, device: torch.device) -> Recorder:
+        """Hypothesis 0 is the table of zeros."""
+        cells = torch.zeros(0, dtype=torch.int64, device=device)
+        return cls(History(cells, cells.float(), cells.new_zeros(2), cells.new_zeros(1).double()))
+
+    def add(self, update: Update) -> None:
+        first = self.offsets[-1]
+        stop = first + len(update.cells)
+        if stop > len(self.cells):
+            self.cells, self.values = (
+                torch.cat([buffer[:first], buffer.new_empty(stop)]) for buffer in (self.cells, self.values)
+            )
+        self.cells[first:stop], self.values[first:stop] = update
+        self.offsets.append(stop)
+        self.votes.append(0.0)
+
+    def credit(self, votes: float) -> None:
+        self.votes[-1] += votes
+
+    def history(self) -> History:
+        stop, device = self.offsets[-1], self.cells.device
+        votes = torch.tensor(self.votes, dtype=torch.float64, device=device)
+        return History(self.cells[:stop], self.values[:stop], torch.tensor(self.offsets, device=device), votes)

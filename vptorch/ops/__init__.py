@@ -1,0 +1,1 @@
+"""Tensor functions: sparse scores, the chain recursions and their kernels."""

@@ -1,0 +1,162 @@
+"""Feature matrices: one row per item (a token, an example, a candidate), one column per row of the weight table."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from vptorch.ops import packing
+
+Noise = Callable[[int], Tensor]  # a count, to that many 0/1 draws
+
+
+class Update(NamedTuple):
+    """Amounts to add to cells of the flattened weight table. A cell may occur more than once."""
+
+    cells: Tensor
+    values: Tensor
+
+    def shifted(self, cells: int) -> Update:
+        return Update(self.cells + cells, self.values)
+
+    @staticmethod
+    def join(updates: Iterable[Update]) -> Update:
+        return Update(*map(torch.cat, zip(*updates, strict=True)))
+
+
+class Matrix(ABC):
+    """Subclasses are frozen dataclasses."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, items: Tensor | slice) -> Matrix: ...
+
+    @abstractmethod
+    def __matmul__(self, table: Tensor) -> Tensor:
+        """Scores (items, columns) under a weight table (features, columns)."""
+
+    @abstractmethod
+    def direction(self, residual: Tensor) -> Update:
+        """The transpose times `residual` (items, columns): gold minus predicted output, for each item."""
+
+    def thinned(self, noise: Noise) -> Matrix:
+        """With features dropped at random, where the matrix has features to drop."""
+        return self
+
+    def compact(self) -> tuple[Tensor | None, Matrix]:
+        """The table rows that these items read (None: all), and the same matrix over a table of just those rows."""
+        return None, self
+
+    def online(self, table: Tensor) -> Matrix:
+        """The same matrix, ready to be scored many times while only its own updates change `table`."""
+        return self
+
+    def to(self, device: torch.device) -> Self:
+        movable = {name: part for name, part in vars(self).items() if isinstance(part, Tensor | Matrix)}
+        return type(self)(**vars(self) | {name: part.to(device) for name, part in movable.items()})
+
+
+def select(tensor: Tensor, items: Tensor | slice) -> Tensor:
+    return tensor[items] if isinstance(items, slice) else tensor.index_select(0, items)
+
+
+def entries(residual: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Item, column and value of the residual's nonzero entries."""
+    items, columns = residual.nonzero(as_tuple=True)
+    return items, columns, residual[items, columns]
+
+
+@dataclass(frozen=True)
+class Bags(Matrix):
+    """Binary features, the same number for every item: `ids` (items, slots). Id 0 is no feature; its row stays zero."""
+
+    ids: Tensor
+
+    def __len__(self) -> int:
+        return self.ids.shape[0]
+
+    def __getitem__(self, items: Tensor | slice) -> Bags:
+        return Bags(select(self.ids, items))
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        return embedding_bag(self.ids, table, mode="sum")
+
+    def direction(self, residual: Tensor) -> Update:
+        items, columns, values = entries(residual)
+        ids = self.ids.index_select(0, items)
+        cells = torch.add(columns[:, None], ids, alpha=residual.shape[1])
+        return Update(cells.flatten(), (values[:, None] * ids.sign()).flatten())
+
+    def thinned(self, noise: Noise) -> Bags:
+        return Bags(self.ids * noise(self.ids.numel()).view_as(self.ids))
+
+    def compact(self) -> tuple[Tensor, Bags]:
+        rows, ids = self.ids.unique(return_inverse=True)
+        return rows.long(), Bags(ids.int())
+
+
+@dataclass(frozen=True)
+class Sparse(Matrix):
+    """Real-valued features in compressed rows: `ids` and `values` (entries,), divided by `offsets` (items + 1,)."""
+
+    ids: Tensor
+    values: Tensor
+    offsets: Tensor
+
+    def __len__(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    def __getitem__(self, items: Tensor | slice) -> Sparse:
+        places, offsets = packing.gather(self.offsets, items)
+        return Sparse(select(self.ids, places), select(self.values, places), offsets)
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        offsets, table = self.offsets.to(self.ids.dtype), table.to(self.values.dtype)
+        return embedding_bag(
+            self.ids, table, offsets, mode="sum", per_sample_weights=self.values, include_last_offset=True
+        )
+
+    def direction(self, residual: Tensor) -> Update:
+        items, columns, values = entries(residual)
+        rows = self[items]
+        owner = packing.owners(rows.offsets)
+        cells = torch.add(columns.index_select(0, owner), rows.ids, alpha=residual.shape[1])
+        return Update(cells, rows.values * values.index_select(0, owner))
+
+    def thinned(self, noise: Noise) -> Sparse:
+        return replace(self, values=self.values * noise(len(self.values)))
+
+    def compact(self) -> tuple[Tensor, Sparse]:
+        rows, ids = self.ids.unique(return_inverse=True)
+        return rows.long(), replace(self, ids=ids)
+
+
+@dataclass(frozen=True)
+class Dense(Matrix):
+    """Real-valued features: `values` (items, features)."""
+
+    values: Tensor
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    def __getitem__(self, items: Tensor | slice) -> Dense:
+        return Dense(select(self.values, items))
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        return self.values @ table.to(self.values.dtype)
+
+    def direction(self, residual: Tensor) -> Update:
+        values = (self.values.T @ residual).flatten()
+        return Update(torch.arange(len(values), device=values.device), values)
+
+    def thinned(self, noise: Noise) -> Dense:
+        return Dense(self.values * noise(self.values.numel()).view_as(self.values))

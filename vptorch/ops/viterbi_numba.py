@@ -1,0 +1,170 @@
+"""Viterbi search on the CPU. See `viterbi_torch` for the definition.
+
+The forward pass takes maxima alone, a vector of next tags at a time; the backtrace recomputes the one argmax that it
+needs per token. A token's forward scores lie in `groups` rows (one, or one per previous tag) padded to whole vectors.
+"""
+
+import threading
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vptorch.ops.lanes import LANES, add, largest, load, load_first, maximum, minimum, repeat, smallest, store
+
+PARALLEL_FROM = 100_000  # tokens × transitions; below it, waking the other threads costs more than it saves
+PRUNE_FROM = 64  # states; below it, finding the contenders costs more than it saves
+at = np.uint64  # an unsigned index spares Numba's check for negative ones
+_ALL_LIVE = np.zeros(0, dtype=np.bool_)
+_parallel_lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _search_range(
+    emissions: NDArray,
+    offsets: NDArray,
+    mask: NDArray,
+    transitions: NDArray,
+    start: NDArray,
+    end: NDArray,
+    path: NDArray,
+    scores: NDArray,
+) -> None:
+    """Fill `path` and `scores` for the sentences that `offsets` divides. An empty `mask` means all live."""
+    real = emissions.dtype.type
+    never = real(-np.inf)
+    states, tags = transitions.shape
+    groups = states // tags
+    width = -(-tags // LANES) * LANES
+    row = groups * width
+    # The predecessor of `group` whose oldest tag is `old` is state `old * groups + group`, at `old * stride + group`.
+    stride = width if groups > 1 else 1
+    emitted = emissions.shape[1]
+    group_emitted = tags if emitted > tags else 0
+    prune = states >= PRUNE_FROM
+
+    padded = np.empty((states, width), real)
+    lowest, highest = np.empty(states, real), np.empty(states, real)
+    for state in range(states):
+        low, high = repeat(-never), repeat(never)
+        for lane in range(0, width, LANES):
+            step = load_first(transitions, state * tags + lane, tags - lane, never)
+            store(padded, state * width + lane, step)
+            high = maximum(high, step)
+            low = minimum(low, load_first(transitions, state * tags + lane, tags - lane, -never))
+        lowest[state], highest[state] = smallest(low), largest(high)
+
+    longest = 0
+    for sentence in range(len(scores)):
+        longest = max(longest, offsets[sentence + 1] - offsets[sentence])
+    forward = np.empty(longest * row, real)
+    tokens = np.empty(longest, np.int64)
+    contenders = np.arange(tags)
+
+    for sentence in range(len(scores)):
+        length, total = 0, 0.0
+        for token in range(offsets[sentence], offsets[sentence + 1]):
+            if len(mask) and not mask[token]:
+                path[token] = -1
+                continue
+            here = length * row
+            tops = repeat(never)
+            for group in range(groups):
+                before = here - row + group
+                count = tags
+                if prune and length:
+                    # Every next tag is sure of `floor`, so a predecessor that cannot reach it never wins.
+                    floor = never
+                    for old in range(tags):
+                        floor = max(floor, forward[at(before + old * stride)] + lowest[at(old * groups + group)])
+                    count = 0
+                    for old in range(tags):
+                        reach = forward[at(before + old * stride)] + highest[at(old * groups + group)]
+                        contenders[at(count)] = old
+                        count += (reach >= floor) & (reach > never)
+                for lane in range(0, width, LANES):
+                    if length:
+                        best = repeat(never)
+                        for index in range(count):
+                            old = contenders[index]
+                            step = load(padded, (old * groups + group) * width + lane)
+                            best = maximum(best, add(repeat(forward[at(before + old * stride)]), step))
+                    else:
+                        best = load_first(start, group * tags + lane, tags - lane, never)
+                    emission = token * emitted + group * group_emitted + lane
+                    best = add(best, load_first(emissions, emission, tags - lane, never))
+                    store(forward, here + group * width + lane, best)
+                    tops = maximum(tops, best)
+            top = largest(tops)
+            if top > never:
+                total += top
+                for lane in range(here, here + row, LANES):
+                    store(forward, lane, add(load(forward, lane), repeat(-top)))
+            tokens[length] = token
+            length += 1
+        if not length:
+            scores[sentence] = 0
+            continue
+
+        last, group, tag = never, 0, 0
+        for last_group in range(groups):
+            for last_tag in range(tags):
+                score = forward[(length - 1) * row + last_group * width + last_tag] + end[last_group * tags + last_tag]
+                if score > last:
+                    last, group, tag = score, last_group, last_tag
+        scores[sentence] = total + last
+        for position in range(length - 1, 0, -1):
+            path[tokens[position]] = tag
+            before = (position - 1) * row + group
+            last, oldest = never, 0
+            for old in range(tags):
+                score = forward[at(before + old * stride)] + padded[at(old * groups + group), at(tag)]
+                oldest = old if score > last else oldest
+                last = score if score > last else last
+            group, tag = (oldest, group) if groups > 1 else (0, oldest)
+        path[tokens[0]] = tag
+
+
+@numba.njit(cache=True, nogil=True, parallel=True)
+def _search_parallel(
+    emissions: NDArray,
+    offsets: NDArray,
+    mask: NDArray,
+    transitions: NDArray,
+    start: NDArray,
+    end: NDArray,
+    path: NDArray,
+    scores: NDArray,
+    cuts: NDArray,
+) -> None:
+    for share in numba.prange(len(cuts) - 1):
+        first, stop = cuts[share], cuts[share + 1]
+        _search_range(emissions, offsets[first : stop + 1], mask, transitions, start, end, path, scores[first:stop])
+
+
+def search(
+    emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    values, bounds, *lattice = (
+        np.ascontiguousarray(tensor.numpy(force=True)) for tensor in (emissions, offsets, transitions, start, end)
+    )
+    live = _ALL_LIVE if mask is None else np.ascontiguousarray(mask.numpy())
+    path, scores = np.empty(len(values), np.int64), np.empty(len(bounds) - 1, values.dtype)
+    arguments = (values, bounds, live, *lattice, path, scores)
+    threads = torch.get_num_threads()
+    shares = min(threads, len(scores))
+    if shares < 2 or len(path) * lattice[0].size < PARALLEL_FROM:
+        _search_range(*arguments)
+    else:
+        cuts = bounds.searchsorted(np.arange(shares + 1) * len(path) // shares)
+        cuts[-1] = len(scores)
+        with _parallel_lock:
+            users_threads = numba.get_num_threads()
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            _search_parallel(*arguments, cuts)
+            numba.set_num_threads(users_threads)
+        if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count, which torch shares
+            torch.set_num_threads(threads)
+    return torch.from_numpy(path), torch.from_numpy(scores)

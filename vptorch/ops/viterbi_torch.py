@@ -1,0 +1,65 @@
+"""The definition of Viterbi search, in plain torch. The kernels repeat its arithmetic step for step.
+
+A lattice state is a tag (first order) or a pair, numbered `previous * tags + current` (second order). In both cases
+`transitions` is (states, tags), and state `s` followed by tag `t` is state `(s * tags + t) % states`. Emissions score
+either the tags or the states.
+
+After each token the best score is subtracted from all states and summed in float64, so that a long sentence loses no
+precision. Ties go to the lowest last state, then to the lowest state before it, and so on.
+"""
+
+import torch
+from torch import Tensor
+
+from vptorch.ops.packing import padded_groups
+
+GROUP_SCORES = 1 << 24  # the forward scores held at once by a padded group
+
+
+def recentre(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Split (batch, ...) scores into their distance from the row's best, and that best: 0 if all are −inf."""
+    top = scores.flatten(1).amax(1).nan_to_num(neginf=0.0)
+    return scores - top.view(-1, *[1] * (scores.dim() - 1)), top
+
+
+def search_padded(
+    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Best tags (batch, length), −1 where masked, and their scores (batch,). No shape depends on the data."""
+    batch, length, width = emissions.shape
+    states, tags = transitions.shape
+    groups = states // tags
+    begun = mask.new_zeros(batch)
+    forward = emissions.new_zeros(batch, states)
+    total = emissions.new_zeros(batch, dtype=torch.float64)
+    pointers = []
+    for step in range(length):
+        live = mask[:, step]
+        best, oldest = (forward[:, :, None] + transitions).view(batch, tags, states).max(1)
+        best = torch.where(begun[:, None], best, start)
+        best, top = recentre((best.view(batch, states // width, width) + emissions[:, step, None]).flatten(1))
+        forward = torch.where(live[:, None], best, forward)
+        total = total + torch.where(live, top, 0)
+        begun = begun | live
+        pointers.append(oldest)
+
+    last, state = (forward + end).max(1)
+    path = torch.full((batch, length), -1, device=emissions.device)
+    for step in reversed(range(length)):
+        live = mask[:, step]
+        path[:, step] = torch.where(live, state % tags, -1)
+        state = torch.where(live, pointers[step].gather(1, state[:, None])[:, 0] * groups + state // tags, state)
+    return path, torch.where(begun, total + last, 0).to(emissions.dtype)
+
+
+def search(
+    emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    """`search_padded` for packed sentences."""
+    path = offsets.new_full((len(emissions),), -1)
+    scores = emissions.new_zeros(len(offsets) - 1)
+    for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
+        live = live if mask is None else live & mask[tokens]
+        tags, scores[sentences] = search_padded(emissions[tokens], live, transitions, start, end)
+        path[tokens[live]] = tags[live]
+    return path, scores

@@ -1,0 +1,102 @@
+"""What the learner knows of a problem."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from vptorch.ops import packing
+from vptorch.ops.matrices import Matrix, Update, select
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Encoded examples: sentences of tokens, queries of candidates, or single items. A whole corpus is one too.
+
+    `inputs` has a row per item and `targets` (items,) the right outputs; `offsets` (examples + 1,) divides the items.
+    """
+
+    inputs: Matrix
+    offsets: Tensor
+    targets: Tensor
+
+    def __len__(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    def __getitem__(self, examples: Tensor | slice) -> Batch:
+        items, offsets = packing.gather(self.offsets, examples)
+        return Batch(self.inputs[items], offsets, select(self.targets, items))
+
+    def reading(self, inputs: Matrix) -> Batch:
+        return replace(self, inputs=inputs)
+
+    def to(self, device: torch.device) -> Batch:
+        return Batch(self.inputs.to(device), self.offsets.to(device), self.targets.to(device))
+
+
+class Structure(ABC):
+    """Turns scores into outputs, and mistakes into updates.
+
+    The weight table has `columns` columns, a row per feature, and then `shared_rows` rows that do not depend on the
+    input, such as transitions. Methods receive `scores` (items, columns), the inputs times the feature rows, and
+    `shared` (shared_rows, columns). An output is one value per item.
+    """
+
+    features: int
+    columns: int
+    shared_rows: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.features + self.shared_rows, self.columns
+
+    def score(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """`scores` and `shared` under a table, or under several side by side."""
+        features = weights.shape[0] - self.shared_rows
+        return batch.inputs @ weights[:features], weights[features:]
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers decoding holds per item."""
+        return self.columns
+
+    @abstractmethod
+    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
+        """The best output."""
+
+    @abstractmethod
+    def contrast(self, scores: Tensor, shared: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
+        """The gold output, and the best one after gold scores are lowered by `margin`. `scores` may be overwritten."""
+
+    @abstractmethod
+    def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
+        """F(x, gold) − F(x, predicted), summed over the batch."""
+
+    @abstractmethod
+    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
+        """Votes (items, choices) cast by several hypotheses: `scores` and `shared` are (rows, hypotheses, columns)."""
+
+    @abstractmethod
+    def elect(self, tally: Tensor, batch: Batch) -> Tensor:
+        """The output with most votes."""
+
+    def to(self, device: torch.device) -> None:
+        for name, part in vars(self).items():
+            if isinstance(part, Tensor | Matrix):
+                setattr(self, name, part.to(device))
+
+
+def lower_gold(scores: Tensor, gold: Tensor, margin: float) -> Tensor:
+    """Subtract `margin` in place from `scores` (items, ..., choices) at the `gold` (items,) choices."""
+    if margin:
+        index = gold.view(-1, *[1] * (scores.dim() - 1)).expand(*scores.shape[:-1], 1)
+        scores.scatter_add_(-1, index, scores.new_full((), -margin).expand(index.shape))
+    return scores
+
+
+def count_votes(choices: Tensor, votes: Tensor, options: int) -> Tensor:
+    """(items, options) totals of `votes` (hypotheses,) for `choices` (items, hypotheses)."""
+    return votes.new_zeros(choices.shape[0], options).scatter_add_(1, choices, votes.expand(choices.shape))

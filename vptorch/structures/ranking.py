@@ -1,0 +1,45 @@
+"""An order of each query's candidates, with one table column.
+
+F(x, order) is the sum of the candidates' features, each times the discount of its place, so the argmax is a sort.
+The classic update counts the first place alone; the graded one discounts place p by 1 / log2(p + 2), as NDCG does.
+"""
+
+import torch
+from torch import Tensor
+
+from vptorch.ops.matrices import Update
+from vptorch.ops.packing import owners, rank_within
+from vptorch.structures.base import Batch, Structure
+
+
+class Candidates(Structure):
+    """Targets are relevance grades. Outputs are scores, higher first; in `contrast` they are the discounts."""
+
+    def __init__(self, features: int, graded: bool) -> None:
+        self.features, self.columns, self.graded = features, 1, graded
+
+    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
+        return scores[:, 0]
+
+    def contrast(self, scores: Tensor, shared: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
+        relevance = batch.targets
+        # Ties go to the worse candidate, so they count as mistakes. Equally relevant ones keep their predicted order.
+        predicted = rank_within(batch.offsets, scores[:, 0] - margin * relevance, -relevance)
+        gold = rank_within(batch.offsets, relevance, -predicted)
+        return self._discount(gold), self._discount(predicted)
+
+    def _discount(self, places: Tensor) -> Tensor:
+        return (places.float() + 2).log2().reciprocal() if self.graded else (places == 0).float()
+
+    def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
+        return batch.inputs.direction((gold - predicted)[:, None])
+
+    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
+        """A hypothesis votes for its top candidate; candidates that tie for the top share its votes."""
+        scores, owner = scores[:, :, 0], owners(batch.offsets)
+        top = scores == torch.segment_reduce(scores, "max", offsets=batch.offsets)[owner]
+        ties = torch.segment_reduce(top.double(), "sum", offsets=batch.offsets)[owner]
+        return (top / ties * votes).sum(1, keepdim=True)
+
+    def elect(self, tally: Tensor, batch: Batch) -> Tensor:
+        return tally[:, 0]

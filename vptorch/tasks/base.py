@@ -1,0 +1,97 @@
+"""What training, prediction and saving need from a task."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from torch import Tensor
+
+from vptorch.errors import check_choice
+from vptorch.learner.rules import Rule
+from vptorch.structures.base import Batch, Structure
+from vptorch.tasks.settings import Settings
+
+if TYPE_CHECKING:
+    from vptorch.metrics import Accuracy, RankingMetrics
+
+TASKS = ("tagging", "classification", "ranking")
+Tensors = dict[str, dict[str, Tensor]]  # by group and name
+State = tuple[dict[str, Any], Tensors]  # JSON values, and tensors
+
+
+class Task(ABC):
+    """Encodes examples for a structure and turns its outputs back into the user's terms. It holds no weights."""
+
+    name: ClassVar[str]
+    unit: ClassVar[str]  # what an item is called
+    width: int  # input columns or features
+    structure: Structure
+    settings: Settings
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, examples: Any, settings: Settings) -> tuple[Self, Batch]:
+        """Learn the vocabulary, labels and scales from training examples, and encode them."""
+
+    @abstractmethod
+    def encode(self, examples: Any) -> Batch:
+        """Inputs alone, for prediction."""
+
+    @abstractmethod
+    def outputs(self, predicted: Tensor, examples: Any) -> Any:
+        """The structure's output for `encode(examples)`, as the user expects it."""
+
+    @abstractmethod
+    def evaluation(self, examples: Any) -> tuple[Batch, "Accuracy | RankingMetrics"]:
+        """Labelled examples with targets in the metric's terms, and a new metric."""
+
+    @abstractmethod
+    def measure(self, metric: Any, predicted: Tensor, batch: Batch) -> None:
+        """Add part of an evaluation to its metric."""
+
+    @abstractmethod
+    def adaptive_defaults(self) -> Rule:
+        """The adaptive rule's settings for this task, chosen on development data."""
+
+    @abstractmethod
+    def default_batch_size(self, corpus: Batch) -> int: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Self: ...
+
+    def keeping(self, used: Tensor) -> tuple[Self, Tensor] | None:
+        """The task without features whose rows are not `used`, and the rows that it keeps. None if it keeps all."""
+        return None
+
+    def elect(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
+        """The voted output. A task may break ties with the `averaged` weights."""
+        return self.structure.elect(tally, batch)
+
+    @property
+    def online(self) -> bool:
+        """Whether examples must be learnt one at a time; the batch size is then only a size of block."""
+        return False
+
+    def rule(self) -> Rule:
+        settings = self.settings
+        default = self.adaptive_defaults() if settings.rule == "adaptive" else Rule()
+        return Rule(
+            damping=default.damping and float(settings.damping or default.damping),
+            margin=float(default.margin if settings.margin is None else settings.margin),
+            dropout=float(default.dropout if settings.dropout is None else settings.dropout),
+        )
+
+
+def even_batches(corpus: Batch, per_epoch: int) -> int:
+    """The batch size that gives `per_epoch` updates an epoch, or more once batches would pass 1,024 examples."""
+    batches = max(per_epoch, -(-len(corpus) // 1024))
+    return max(-(-len(corpus) // batches), 2)
+
+
+def task_named(name: str) -> type[Task]:
+    check_choice("task", name, TASKS)
+    return getattr(import_module(f"vptorch.tasks.{name}"), name.title())
