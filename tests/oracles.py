@@ -7,6 +7,8 @@ from collections import Counter
 
 import torch
 
+from vptorch.ops import partition_torch
+
 
 def ranked_paths(emissions, transitions, start, end):
     """Every legal (score, tags), best first, ties in Viterbi's order. Lists in, first or second order."""
@@ -101,3 +103,25 @@ class NaiveTagger:
             return -sum(weights[feature] for feature in self.features(words, tags)), states[::-1]
 
         return list(min(itertools.product(self.tags, repeat=len(words)), key=key))
+
+
+def assert_partition_matches(kernels, tags, scale, dtype, device="cpu", batch=4, length=6):
+    """A module of forward-backward kernels against the definition, with holes, an empty row and forbidden moves."""
+    torch.manual_seed(tags)
+    emissions, mask = torch.randn(batch, length, tags, dtype=dtype) * 3 * scale, torch.rand(batch, length) < 0.7
+    mask[1] = False
+    emissions[~mask] = math.nan
+    transitions, (start, end) = torch.randn(tags, tags, dtype=dtype), torch.randn(2, tags, dtype=dtype)
+    transitions[1:, 1:][torch.rand(tags - 1, tags - 1) < 0.4] = -math.inf
+    gold = torch.randint(tags, (batch, length)) * (mask.cumsum(1) % 2)
+    emissions, mask, transitions, start, end, gold = (
+        x.to(device) for x in (emissions, mask, transitions, start, end, gold)
+    )
+    weights = torch.rand(batch, dtype=dtype, device=device)
+    tolerance = {"rtol": 1e-4, "atol": 5e-4} if dtype == torch.float32 else {"rtol": 1e-9, "atol": 1e-9}
+    for path in (None, gold):
+        inputs = emissions, mask, transitions, start, end, path
+        expected = partition_torch.forward(*inputs)
+        torch.testing.assert_close(kernels.forward(*inputs), expected, **tolerance)
+        inputs = weights, expected[1], mask, transitions, end, path
+        torch.testing.assert_close(kernels.backward(*inputs), partition_torch.backward(*inputs), **tolerance)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from oracles import random_lattice
+from oracles import assert_partition_matches, random_lattice
 
 from vptorch.ops import viterbi_torch
 
@@ -27,6 +27,15 @@ def test_viterbi_kernel_equals_definition(tags, order, crossed, dtype):
             emissions, mask = emissions.nan_to_num(0, neginf=0) * 0.37, None
         inputs = emissions.to(dtype), offsets, mask, *(part.to(dtype) for part in lattice)
         torch.testing.assert_close(viterbi_triton.search(*inputs), viterbi_torch.search(*inputs), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("tags", [1, 5, 70])
+@pytest.mark.parametrize("scale", [1, 2e4])
+def test_partition_kernels_equal_definition(tags, scale):
+    from vptorch.ops import partition_triton
+
+    assert_partition_matches(partition_triton, tags, scale, torch.float64, DEVICE)
+    assert_partition_matches(partition_triton, tags, 1, torch.float32, DEVICE)
 
 
 def test_kernels_compile_for_gpus():

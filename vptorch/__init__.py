@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vptorch import metrics, training
+    from vptorch import metrics, nn, training
     from vptorch.data.columns import read_conll
     from vptorch.errors import InputError
     from vptorch.estimators.classifier import Classifier
@@ -20,6 +20,7 @@ __all__ = [
     "Ranker",
     "Tagger",
     "metrics",
+    "nn",
     "read_conll",
     "training",
     "viterbi",

@@ -103,6 +103,14 @@ class SpanReader:
         for number, (letter, kind) in reversed(list(enumerate(parts))):
             self.numbers[-1 if letter == "O" else numbers[kind], POSITIONS[letter]] = number
 
+    def joined(self) -> Tensor:
+        """(previous, next): whether two labels in a row belong to one span."""
+        unfinished = (self.letters == Position.BEGIN) | (self.letters == Position.INSIDE)
+        return unfinished[:, None] & self.continuing() & (self.kinds[:, None] == self.kinds)
+
+    def continuing(self) -> Tensor:
+        return (self.letters == Position.INSIDE) | (self.letters == Position.END)
+
     def __call__(self, tags: Tensor, first: Tensor, strict: str | None = None) -> Spans:
         """With a scheme as `strict`, spans whose first or last tag that scheme would write otherwise do not count."""
         self.letters, self.kinds = self.letters.to(tags.device), self.kinds.to(tags.device)
@@ -121,3 +129,13 @@ def scheme_of(tags: Column, first: Tensor) -> str:
     reader = SpanReader(tags.values)
     spans, written = reader(tags.codes, first), reader.letters[tags.codes]
     return max(("IOB2", "IOB1"), key=lambda name: int((spans.letters(name, first) == written).sum()))
+
+
+def legal_moves(labels: Sequence[str], scheme: str) -> tuple[Tensor, Tensor, Tensor]:
+    """Which label may follow which (previous, next), and which may open and close a sentence (labels,)."""
+    reader = SpanReader(labels)
+    anywhere, begins = torch.ones(len(labels), dtype=torch.bool), reader.letters == Position.BEGIN
+    if scheme in ("IO", "IOB1"):
+        return ~begins | (reader.kinds[:, None] == reader.kinds), ~begins, anywhere
+    closes = anywhere if scheme == "IOB2" else ~begins & (reader.letters != Position.INSIDE)
+    return torch.where(reader.continuing(), reader.joined(), closes[:, None]), ~reader.continuing(), closes

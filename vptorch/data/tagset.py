@@ -16,6 +16,7 @@ from vptorch.data.spans import (
     Position,
     SpanReader,
     Spans,
+    legal_moves,
     mark_spans,
     scheme_of,
     split_tag,
@@ -90,13 +91,11 @@ class Tagset:
         anywhere = torch.ones(len(self.states), dtype=torch.bool)
         if self.scheme == "plain":
             return Grammar(table, anywhere[:, None] & anywhere, anywhere, anywhere)
-        letters, kinds = self._readers[0].letters, self._readers[0].kinds
-        continues = (letters == Position.INSIDE) | (letters == Position.END)
-        unfinished = (letters == Position.BEGIN) | (letters == Position.INSIDE)
-        closes = ~unfinished if self.inner == "BIOES" else anywhere
-        same = kinds[:, None] == kinds
-        opens_next = closes[:, None] & ~(same & (kinds >= 0) & (self.scheme == "IO"))  # IO cannot part two spans
-        return Grammar(table, torch.where(continues, unfinished[:, None] & same, opens_next), ~continues, closes)
+        follow, opens, closes = legal_moves(self.states, self.inner)
+        if self.scheme == "IO":  # it cannot part two spans of one type
+            kinds = self._readers[0].kinds
+            follow &= self._readers[0].joined() | (kinds[:, None] != kinds) | (kinds < 0)
+        return Grammar(table, follow, opens, closes)
 
     def _parts(self) -> Tensor:
         """(states, parts). A span tag has a position and a type; `NOUN+Case=Nom|Number=Sing` has three parts."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from vptorch.errors import check_count
+from vptorch.ops.checks import check_reachable, checked_lattice
 from vptorch.ops.packing import padded_groups
-from vptorch.ops.viterbi import check_reachable, checked_lattice
 from vptorch.ops.viterbi_torch import GROUP_SCORES, recentre
 
 

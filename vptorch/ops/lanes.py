@@ -4,6 +4,7 @@ LLVM vectorises a loop over 9 or 22 tags poorly, because most of it falls into t
 state the vector operations outright; LLVM maps them to whatever registers the processor has.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,32 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
+def _first(builder: Any, count: Any) -> Any:
+    counts = _repeat(builder, builder.trunc(count, _INDEX))
+    return builder.icmp_signed("<", ir.Constant(counts.type, list(range(LANES))), counts)
+
+
+def _masked(builder: Any, access: str, array: Any, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    name = f"llvm.masked.{access}.v{LANES}f{array.dtype.bitwidth}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    """One of LLVM's own functions of vectors."""
+    vector = vectors[0].type
+    name = f"llvm.{name}.v{LANES}f{32 if vector.element == ir.FloatType() else 64}"
+    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    value = x.type(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        value = _call(builder, "fmuladd", value, x, x.type(coefficient))
+    return value
+
+
 def _elementwise(operation: Operation) -> Any:
     def typer(_: Any, left: Any, right: Any) -> Any:
         return left(left, left), lambda context, builder, signature, arguments: operation(builder, *arguments)
@@ -67,7 +94,10 @@ def _across_lanes(operation: Operation) -> Any:
 
 
 add = _elementwise(ir.IRBuilder.fadd)
+multiply = _elementwise(ir.IRBuilder.fmul)
+divide = _elementwise(ir.IRBuilder.fdiv)
 maximum, minimum = _elementwise(_winner(">")), _elementwise(_winner("<"))
+total = _across_lanes(ir.IRBuilder.fadd)
 largest, smallest = _across_lanes(_winner(">")), _across_lanes(_winner("<"))
 
 
@@ -93,13 +123,8 @@ def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        counts = _repeat(builder, builder.trunc(arguments[2], _INDEX))
-        mask = builder.icmp_signed("<", ir.Constant(counts.type, list(range(LANES))), counts)
-        address = _address(context, builder, signature, arguments)
-        operands = [address, _INDEX(1), mask, _repeat(builder, arguments[3])]
-        kind = ir.FunctionType(vector, [operand.type for operand in operands])
-        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+        address, mask = _address(context, builder, signature, arguments), _first(builder, arguments[2])
+        return _masked(builder, "load", array, vector, address, _INDEX(1), mask, _repeat(builder, arguments[3]))
 
     return Lanes(array.dtype)(array, types.intp, types.intp, array.dtype), build
 
@@ -110,3 +135,67 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
 
     return types.void(array, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, mask = _address(context, builder, signature, arguments), _first(builder, arguments[2])
+        _masked(builder, "store", array, ir.VoidType(), arguments[3], address, _INDEX(1), mask)
+
+    return types.void(array, types.intp, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    return left(left, left, left), lambda context, builder, signature, arguments: _call(builder, "fmuladd", *arguments)
+
+
+@intrinsic
+def above(_: Any, lanes: Any, bound: Any, kept: Any) -> Any:
+    """`kept` in the lanes where `lanes` exceeds `bound`, and 0 in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        exceeds = builder.fcmp_ordered(">", arguments[0], _repeat(builder, arguments[1]))
+        return builder.select(exceeds, arguments[2], arguments[2].type(0))
+
+    return lanes(lanes, lanes.dtype, lanes), build
+
+
+# LLVM turns a vector exp or log into a library call per lane. That serves float64; float32 gets a series.
+
+
+@intrinsic
+def exp(_: Any, lanes: Any) -> Any:
+    """For values from −87 to 0."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
+        if lanes.dtype.bitwidth == 64:
+            return _call(builder, "exp", x)
+        x = _winner(">")(builder, x, x.type(-87))
+        twos = _call(builder, "rint", builder.fmul(x, x.type(1 / math.log(2))))
+        rest = _call(builder, "fmuladd", twos, x.type(-math.log(2)), x)
+        power = builder.shl(builder.add(builder.fptosi(twos, whole), whole(127)), whole(23))
+        series = _polynomial(builder, rest, [1 / math.factorial(term) for term in range(8)])
+        return builder.fmul(series, builder.bitcast(power, x.type))
+
+    return lanes(lanes), build
+
+
+@intrinsic
+def log(_: Any, lanes: Any) -> Any:
+    """For positive, normal values."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
+        if lanes.dtype.bitwidth == 64:
+            return _call(builder, "log", x)
+        bits = builder.bitcast(x, whole)
+        twos = builder.ashr(builder.sub(bits, whole(0x3F3504F3)), whole(23))  # leaves a factor from √½ to √2
+        factor = builder.bitcast(builder.sub(bits, builder.shl(twos, whole(23))), x.type)
+        ratio = builder.fdiv(builder.fsub(factor, x.type(1)), builder.fadd(factor, x.type(1)))
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / term for term in (1, 3, 5, 7, 9)])
+        return _call(builder, "fmuladd", builder.sitofp(twos, x.type), x.type(math.log(2)), builder.fmul(series, ratio))
+
+    return lanes(lanes), build

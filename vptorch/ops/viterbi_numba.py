@@ -4,8 +4,6 @@ The forward pass takes maxima alone, a vector of next tags at a time; the backtr
 needs per token. A token's forward scores lie in `groups` rows (one, or one per previous tag) padded to whole vectors.
 """
 
-import threading
-
 import numba
 import numpy as np
 import torch
@@ -13,12 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.ops.lanes import LANES, add, largest, load, load_first, maximum, minimum, repeat, smallest, store
+from vptorch.ops.threads import array, in_parallel, share_count
 
-PARALLEL_FROM = 100_000  # tokens × transitions; below it, waking the other threads costs more than it saves
 PRUNE_FROM = 64  # states; below it, finding the contenders costs more than it saves
 at = np.uint64  # an unsigned index spares Numba's check for negative ones
 _ALL_LIVE = np.zeros(0, dtype=np.bool_)
-_parallel_lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -147,24 +144,15 @@ def _search_parallel(
 def search(
     emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    values, bounds, *lattice = (
-        np.ascontiguousarray(tensor.numpy(force=True)) for tensor in (emissions, offsets, transitions, start, end)
-    )
-    live = _ALL_LIVE if mask is None else np.ascontiguousarray(mask.numpy())
+    values, bounds, *lattice = map(array, (emissions, offsets, transitions, start, end))
+    live = _ALL_LIVE if mask is None else array(mask)
     path, scores = np.empty(len(values), np.int64), np.empty(len(bounds) - 1, values.dtype)
     arguments = (values, bounds, live, *lattice, path, scores)
-    threads = torch.get_num_threads()
-    shares = min(threads, len(scores))
-    if shares < 2 or len(path) * lattice[0].size < PARALLEL_FROM:
+    shares = share_count(len(scores), len(path) * lattice[0].size)
+    if shares == 1:
         _search_range(*arguments)
     else:
         cuts = bounds.searchsorted(np.arange(shares + 1) * len(path) // shares)
         cuts[-1] = len(scores)
-        with _parallel_lock:
-            users_threads = numba.get_num_threads()
-            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-            _search_parallel(*arguments, cuts)
-            numba.set_num_threads(users_threads)
-        if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count, which torch shares
-            torch.set_num_threads(threads)
+        in_parallel(_search_parallel, *arguments, cuts)
     return torch.from_numpy(path), torch.from_numpy(scores)

@@ -1,0 +1,69 @@
+"""What follows from forward scores by walking a chain backwards: samples, and the probabilities of spans."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vptorch.data.spans import SpanReader
+from vptorch.ops.packing import boundaries, offsets_of
+from vptorch.ops.partition_torch import distribution
+
+
+class Span(NamedTuple):
+    """Positions `start` up to, but not including, `end` of a row."""
+
+    type: str
+    start: int
+    end: int
+    confidence: float
+
+
+def sample_paths(
+    scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, count: int, generator: torch.Generator | None
+) -> Tensor:
+    """(batch, count, length), −1 where masked."""
+    batch, length, tags = scores.shape
+    paths = torch.full((batch, count, length), -1, device=scores.device)
+    steps = end.expand(batch, count, tags)  # into the tag that was drawn last
+    for step in reversed(range(length)):
+        live = mask[:, step, None]
+        chances = torch.where(live[..., None], (scores[:, step, None] + steps).softmax(2), 1)
+        drawn = torch.multinomial(chances.flatten(0, 1), 1, generator=generator).view(batch, count)
+        paths[:, :, step] = torch.where(live, drawn, -1)
+        steps = torch.where(live[..., None], transitions.T[drawn], steps)
+    return paths
+
+
+def span_probabilities(
+    scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor, reader: SpanReader
+) -> list[list[Span]]:
+    """For each span in `tags`, the probability that a path has exactly that span, however it spells it."""
+    batch, length, _ = scores.shape
+    rows, places = mask.nonzero(as_tuple=True)
+    spans = reader(tags[mask], boundaries(offsets_of(mask.sum(1)), len(rows))[:-1])
+    kinds = torch.full_like(tags, -1).masked_scatter_(mask, spans.kinds)
+    ends = torch.zeros_like(mask).masked_scatter_(mask, spans.ends)
+    joined = reader.joined().to(scores.device)
+
+    def back(pairs: Tensor, chances: Tensor) -> Tensor:
+        return (pairs * chances[:, None]).sum(2)
+
+    # Per tag at this step: its marginal, the chance that a span ends with it, and that the open span's rest follows it.
+    marginal = closing = rest = distribution(scores[:, -1:].sum(1) + end, 1)
+    opening = scores.new_zeros(batch, length)
+    follows = mask & (mask.cumsum(1) > 1)
+    for step in reversed(range(length)):
+        rest = torch.where(ends[:, step, None], closing * (reader.kinds == kinds[:, step, None]), rest)
+        moves, before = follows[:, step, None], distribution(scores[:, step - 1, :, None] + transitions, 1)
+        apart = before * ~joined
+        opening[:, step] = torch.where(moves, back(apart, rest), rest).sum(1)
+        rest = torch.where(moves, back(before * joined, rest), rest)
+        closing = torch.where(moves, back(apart, marginal), closing)
+        marginal = torch.where(moves, back(before, marginal), marginal)
+
+    found: list[list[Span]] = [[] for _ in range(batch)]
+    columns = rows, spans.kinds, places, places[spans.last_tokens()] + 1, opening[mask]
+    for row, kind, *rest_of_span in zip(*(column[spans.starts].tolist() for column in columns), strict=True):
+        found[row].append(Span(reader.types[kind], *rest_of_span))
+    return found

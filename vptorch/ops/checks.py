@@ -1,0 +1,75 @@
+"""Checks on the arguments of the padded chain functions. Values are checked in eager mode only."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from vptorch.errors import InputError
+
+Lattice = tuple[Tensor, Tensor | None, Tensor, Tensor, Tensor]  # emissions, mask, transitions, start, end
+
+
+def has_values(tensor: Tensor) -> bool:
+    """Whether a check can read the tensor: compiled and captured code cannot raise on a value."""
+    if torch.compiler.is_compiling() or not tensor.numel():
+        return False
+    return tensor.is_cpu or not (tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()))
+
+
+def check_layout(name: str, tensor: Tensor, shape: tuple[int, ...], device: torch.device) -> None:
+    if tensor.shape != shape:
+        raise InputError(f"{name} must have shape {shape} to match the emissions, got {tuple(tensor.shape)}")
+    if tensor.device != device:
+        raise InputError(f"{name} must be on {device} with the emissions, got {tensor.device}")
+
+
+def shaped_lattice(
+    emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
+) -> Lattice:
+    """Check shapes and devices, and bring the scores to one dtype: float64 if they have it, else float32."""
+    if emissions.dim() != 3 or not emissions.shape[2]:
+        raise InputError(f"emissions must have shape (batch, length, tags), got {tuple(emissions.shape)}")
+    (batch, length, tags), device = emissions.shape, emissions.device
+    if mask is not None:
+        check_layout("mask", mask, (batch, length), device)
+        if mask.dtype != torch.bool:
+            if has_values(mask) and ((mask != 0) & (mask != 1)).any():
+                raise InputError(f"mask must hold only 0 and 1, got values from {mask.min()} to {mask.max()}")
+            mask = mask.bool()
+    dtype = torch.float64 if torch.float64 in (emissions.dtype, transitions.dtype) else torch.float32
+
+    def ready(name: str, scores: Tensor | None, shape: tuple[int, ...]) -> Tensor:
+        if scores is None:
+            return emissions.new_zeros(shape, dtype=dtype)
+        check_layout(name, scores, shape, device)
+        return scores if scores.dtype == dtype else scores.to(dtype)
+
+    steps = ready("transitions", transitions, (tags, tags)), ready("start", start, (tags,)), ready("end", end, (tags,))
+    return emissions if emissions.dtype == dtype else emissions.to(dtype), mask, *steps
+
+
+def check_scores(emissions: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor) -> None:
+    """Scores must be finite or −inf, except under the mask."""
+    for name, scores in {"transitions": transitions, "start": start, "end": end, "emissions": emissions}.items():
+        if has_values(scores) and not scores.max().item() < math.inf:
+            invalid = ~(scores < math.inf)
+            if scores is emissions and mask is not None:
+                invalid &= mask[..., None]
+            for place in invalid.nonzero()[:1].tolist():
+                raise InputError(f"{name}{place} is {scores[tuple(place)].item()}; scores must be finite or -inf")
+
+
+def checked_lattice(
+    emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
+) -> Lattice:
+    """Both checks, for a search, which needs no gradient."""
+    emissions, mask, *steps = shaped_lattice(emissions, transitions, mask, start, end)
+    emissions, transitions, start, end = (part.detach() if part.requires_grad else part for part in (emissions, *steps))
+    check_scores(emissions, mask, transitions, start, end)
+    return emissions, mask, transitions, start, end
+
+
+def check_reachable(scores: Tensor) -> None:
+    if has_values(scores) and scores.min().item() == -math.inf:
+        raise InputError(f"row {int(scores.argmin())} has no legal path: every tag sequence meets a score of -inf")
