@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vptorch.data.text import Text
-from vptorch.features import featurizer
+from vptorch.data.sentences import text_of
+from vptorch.features import keys
+from vptorch.features.featurizer import Featurizer
 from vptorch.features.presets import templates_for
 from vptorch.features.transforms import transform_named
 
@@ -31,17 +32,17 @@ def feature_strings(sentences, templates):
 def test_ids_match_feature_strings_one_to_one(sentences):
     templates = templates_for(["auto", "ratnaparkhi", "col2[-7] word[5]"], 3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(featurizer, "CHUNK_ATOMS", 1)
-        ids = featurizer.Featurizer(templates)(Text.of(sentences), grow=True).ids.flatten().tolist()
+        patch.setattr(keys, "CHUNK_ATOMS", 1)
+        ids = Featurizer(templates, {})(text_of(sentences), grow=True).ids.flatten().tolist()
     numbers = dict(zip(feature_strings(sentences, templates), ids, strict=True))
     assert [numbers[name] for name in feature_strings(sentences, templates)] == ids
     assert sorted(numbers.values()) == list(range(1, len(numbers) + 1))
 
 
 def test_unknown_features_are_row_zero():
-    featurize = featurizer.Featurizer(templates_for(["bias", "word[0]"], 1))
-    featurize(Text.of([["a"]]), grow=True)
-    assert featurize(Text.of([["b", "a"]])).ids.tolist() == [[1, 0], [1, 2]]
+    featurize = Featurizer(templates_for(["bias", "word[0]"], 1), {})
+    featurize(text_of([["a"]]), grow=True)
+    assert featurize(text_of([["b", "a"]])).ids.tolist() == [[1, 0], [1, 2]]
 
 
 def test_sha_pereira_is_a_bias_and_19_predicates():

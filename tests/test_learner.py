@@ -9,15 +9,15 @@ from oracles import NaiveTagger, random_corpus
 from scipy import sparse
 
 import vptorch
-from vptorch.data.text import Text
+from vptorch.data.sentences import text_of
 from vptorch.data.vectors import Vectors
 from vptorch.learner import voting
 from vptorch.learner.learner import Learner
 from vptorch.ops.matrices import Update
 from vptorch.ops.step import step, step_torch
 from vptorch.tasks.base import task_named
-from vptorch.tasks.folder import load_model, save_model
 from vptorch.tasks.model import Model
+from vptorch.tasks.saving import load_model, save_model
 from vptorch.tasks.settings import MODES, Settings
 
 CPU = torch.device("cpu")
@@ -31,9 +31,9 @@ def vectors(density=1.0):
 
 
 PROBLEMS = {
-    "chain": ("tagging", Text.of(*random_corpus(0, 30)), {"features": TEMPLATES}),
-    "crossed pairs": ("tagging", Text.of(*random_corpus(0, 30)), {"features": TEMPLATES, "order": 2}),
-    "parts": ("tagging", Text.of(*random_corpus(0, 30, ["N|sg", "N|pl", "V|sg", "V|pl", "A", "P|pl"])), {"order": 2}),
+    "chain": ("tagging", text_of(*random_corpus(0, 30)), {"features": TEMPLATES}),
+    "crossed pairs": ("tagging", text_of(*random_corpus(0, 30)), {"features": TEMPLATES, "order": 2}),
+    "parts": ("tagging", text_of(*random_corpus(0, 30, ["N|sg", "N|pl", "V|sg", "V|pl", "A", "P|pl"])), {"order": 2}),
     "dense classes": ("classification", vectors(), {}),
     "sparse classes": ("classification", vectors(0.08), {}),
     "kernel": ("classification", vectors(), {"kernel": "poly", "degree": 2}),
@@ -149,7 +149,7 @@ def test_classic_tagger_is_the_naive_perceptron(order, tags):
     tagger = vptorch.Tagger(TEMPLATES, order, "classic", 3, 1, vote=True, shuffle=False).fit(X, y)
     model, last = tagger.model_, naive.copies[-1]
 
-    rows = model.task.featurizer(Text.of(X)).ids.tolist()
+    rows = model.task.inputs.sparse(text_of(X)).ids.tolist()
     inputs = [(word, before) for words in X for word, before in zip(words, [None, *words], strict=False)]
     for (word_row, before_row), (word, before) in zip(rows, inputs, strict=True):
         for row, feature in ((word_row, ("word", word)), (before_row, ("previous word", before))):

@@ -5,7 +5,7 @@ import datasets
 import pytest
 
 from vptorch import InputError, read_conll
-from vptorch.data import columns
+from vptorch.data import formats
 from vptorch.data.vectors import read_svmlight
 from vptorch.training import PerceptronDataModule, TaggingDataModule
 
@@ -42,7 +42,7 @@ def written(content, name="file"):
 )
 @pytest.mark.parametrize("page", [1, 1000])
 def test_forms_of_one_corpus(content, page, monkeypatch):
-    monkeypatch.setattr(columns, "PAGE_LINES", page)
+    monkeypatch.setattr(formats, "PAGE_TOKENS", page)
     assert read_conll(written(content)) == CORPUS
 
 
@@ -109,7 +109,7 @@ def test_hub_layout():
     assert (text.offsets.tolist(), data.examples("validation")) == ([0, 2, 2], None)
     text = TaggingDataModule(dataset=folder, inputs=["tokens", "pos_tags"]).examples("train")
     assert text.columns[1].cells() == ["VB", "NN"]
-    with pytest.raises(InputError, match="no column 'chunks'; its columns are tokens, pos_tags, ner_tags"):
+    with pytest.raises(InputError, match="no column chunks; the columns are tokens, pos_tags, ner_tags"):
         TaggingDataModule(dataset=folder, label="chunks").examples("train")
 
 

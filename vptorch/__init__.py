@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vptorch import metrics, nn, training
-    from vptorch.data.columns import read_conll
+    from vptorch.data.reading import read_conll
     from vptorch.errors import InputError
     from vptorch.estimators.classifier import Classifier
     from vptorch.estimators.ranker import Ranker
@@ -31,7 +31,7 @@ _HOMES = {
     "InputError": "errors",
     "Ranker": "estimators.ranker",
     "Tagger": "estimators.tagger",
-    "read_conll": "data.columns",
+    "read_conll": "data.reading",
     "viterbi": "ops.viterbi",
     "viterbi_kbest": "ops.kbest",
 }

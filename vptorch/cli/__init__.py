@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 from vptorch.errors import InputError
@@ -12,6 +14,8 @@ COMMANDS = {
     "test": "score a model on test data",
     "predict": "add a model's predictions to a file",
     "score": "compare gold and predicted tags, as conlleval does",
+    "inspect": "show what a model has learnt, and why a token got its tag",
+    "compare": "train several taggers on the same data and report on them",
 }
 USAGE = f"""usage: vptorch COMMAND [options]
 
@@ -28,15 +32,24 @@ example:
 
 def main(arguments: list[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    try:
+    with reporting_errors():
         if command in ("-h", "--help"):
             print(USAGE)
         elif command == "--version":
             print(import_module("vptorch").__version__)
+        elif command in ("validate", "test"):
+            import_module("vptorch.cli.evaluate").main(rest, command)
         elif command in COMMANDS:
             import_module(f"vptorch.cli.{command}").main(rest)
         else:
             raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """A user's mistake gets one message, and a closed pipe or Ctrl-C none."""
+    try:
+        yield
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits

@@ -1,49 +1,75 @@
 """`vptorch fit`: train, save and report."""
 
 import time
+from typing import Any
 
-from pytorch_lightning.callbacks import ModelCheckpoint
+from vptorch.cli.common import answer_help, figures_line
 
-from vptorch.cli.lightning import Command, figures_line, open_module
-from vptorch.errors import InputError
-from vptorch.tasks.folder import check_writable
-from vptorch.training.quiet import hushed
+HELP = """usage: vptorch fit [--config FILE] [options] --output FOLDER
 
-EPOCHS = 10
-DESCRIPTION = "Train a model. Example: vptorch fit --data.train train.txt --data.validation dev.txt --output my-model"
+Train a model, save it, and report its scores. Any option can also stand in a YAML config.
+
+  --data.train FILE          also --data.validation and --data.test
+  --data.dataset ID|FOLDER   a Hugging Face data set, in place of files
+  --data.label COLUMN        by index or name; the last by default
+  --data.encoding NAME       utf-8 by default
+  --data.task TASK           tagging (the default), classification or ranking
+  --model.features SPEC      auto, sha-pereira, ratnaparkhi, a list of templates or a CRF++ template file
+  --model.order N            1 or 2
+  --model.vote true          keep the history that the voted mode needs
+  --trainer.max_epochs N     10 by default
+  --trainer.devices N        a GPU is used if there is one
+  --learner gradient         a neural tagger or a linear CRF, in place of the perceptron
+  --ckpt_path FILE           resume from a checkpoint
+  --max_bytes N              prune the saved model to this size
+  --help-all                 every option
+
+examples:
+  vptorch fit --data.train train.txt --data.validation dev.txt --output my-model
+  vptorch fit --config configs/conll2003.yaml --output my-model"""
 
 
-class Fit(Command):
-    def before_instantiate_classes(self) -> None:
-        trainer = self.config.trainer
-        if trainer.max_epochs is None and trainer.max_time is None and trainer.max_steps == -1:
-            trainer.max_epochs = EPOCHS
-        if self.config.output:
-            check_writable(self.config.output)
-        if self.saved is not None and self.saved.learner is None:
-            raise InputError(f"{self.config.ckpt_path} is a model folder; resuming needs a checkpoint")
+def train(command: Any) -> tuple[Any, float]:
+    """Fit a `Command`'s module. Returns the module to keep, the best one if a checkpoint monitors, and the seconds."""
+    from vptorch.cli.lightning import open_module
+
+    module, data, trainer = command.model, command.datamodule, command.trainer
+    data.trainer = trainer
+    for split in ("validation", "test"):  # a bad file stops the run before it starts
+        data.examples(split)
+    data.required("train")
+    began = time.perf_counter()
+    trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
+    seconds, best = time.perf_counter() - began, trainer.checkpoint_callback
+    if best is not None and best.monitor and best.best_model_path and trainer.is_global_zero:
+        module = open_module(best.best_model_path)
+    return module, seconds
 
 
 def main(arguments: list[str]) -> None:
-    with hushed():
-        command = Fit("fit", DESCRIPTION, arguments)
-        module, data, trainer, output = command.model, command.datamodule, command.trainer, command.config.output
-        data.required("train")
-        splits = {split: data.examples(split) for split in ("validation", "test")}  # a bad file stops the run early
-        began = time.perf_counter()
-        trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
-        seconds, items = time.perf_counter() - began, module.items_seen
-        notes = []
-        best = trainer.checkpoint_callback
-        if isinstance(best, ModelCheckpoint) and best.monitor and best.best_model_path:
-            module = open_module(best.best_model_path)
-            notes.append(f"{'weights':<12}the best by {best.monitor}, from {best.best_model_path}")
-        if output:
-            module.save(output)
+    arguments = answer_help(arguments, HELP)
+    from vptorch.cli.lightning import Command
+    from vptorch.training.quiet import hushed
 
-    model = module.model()
-    held_out = {split: examples for split, examples in splits.items() if examples is not None}
-    for split, examples in (held_out or {"train": data.required("train")}).items():
-        print(figures_line(split, model.evaluate(examples, module.mode)))
+    with hushed():
+        command = Command("fit", arguments)
+        module, seconds = train(command)
+    config, data, trained = command.config, command.datamodule, command.model
+    if not command.trainer.is_global_zero:
+        return
+    if config.output:
+        module.save(config.output, config.prune, config.max_bytes)
+    if config.output and (config.prune is not None or config.max_bytes is not None):
+        from vptorch.cli.lightning import open_module
+
+        module = open_module(config.output)  # the scores are those of the pruned model
+
+    model, items = module.model().to(command.trainer.strategy.root_device), trained.items_seen
+    splits = [split for split in ("validation", "test") if data.examples(split) is not None]
+    for split in splits or ["train"] * (not data.stream and data.unknown is None):
+        mode = trained.mode if config.prune is None and config.max_bytes is None else "averaged"
+        print(figures_line(split, model.evaluate(data.examples(split), mode, trained.max_voters)))
     print(f"{'time':<12}{seconds:.2f} s for {items:,} {model.task.unit}: {items / seconds:,.0f} {model.task.unit}/s")
-    print(*notes, f"{'model':<12}{output or 'not saved: give --output FOLDER'}", sep="\n")
+    if (best := command.trainer.checkpoint_callback) is not None and getattr(best, "monitor", None):
+        print(f"{'weights':<12}the best by {best.monitor}, from {best.best_model_path}")  # type: ignore[attr-defined]
+    print(f"{'model':<12}{config.output or 'not saved: give --output FOLDER'}")

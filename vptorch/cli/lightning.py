@@ -1,21 +1,27 @@
 """What `fit`, `validate` and `test` share: LightningCLI with this project's defaults."""
 
 import sys
-from dataclasses import asdict
+from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from vptorch.errors import InputError
-from vptorch.tasks.folder import load_model
-from vptorch.training import PerceptronDataModule, PerceptronModule
-from vptorch.training.module import check_settings
+from vptorch.cli.common import add_analysis_options, config_path
+from vptorch.errors import InputError, check_choice
+from vptorch.tasks.folder import check_writable
+from vptorch.tasks.model import Model
+from vptorch.tasks.saving import load_model
+from vptorch.tasks.settings import check_same
+from vptorch.training import GradientModule, PerceptronDataModule, PerceptronModule
 
-SHIPPED = Path(__file__).parents[1]  # an installed package holds configs/ itself
+EPOCHS = 10
+LEARNERS: dict[str, Any] = {"perceptron": PerceptronModule, "gradient": GradientModule}
 
 
 class Parser(LightningArgumentParser):
@@ -24,12 +30,19 @@ class Parser(LightningArgumentParser):
 
 
 class Command(LightningCLI):
-    """Builds the trainer, module and data module from options and configs; the commands run them."""
+    """Builds the trainer, module and data module from options and configs; the commands run them.
 
-    def __init__(self, name: str, description: str, arguments: list[str]) -> None:
-        self.name, self.arguments = name, [_with_shipped_config(argument) for argument in arguments]
+    `saved` is the module of the checkpoint or model folder that the command names, if any.
+    """
+
+    def __init__(self, name: str, arguments: list[str]) -> None:
+        self.name = name
+        self.arguments = [
+            equals.join([option, config_path(path)]) for option, equals, path in (x.rpartition("=") for x in arguments)
+        ]
+        learner, self.saved = self._look_ahead()
         super().__init__(
-            PerceptronModule,
+            LEARNERS[learner] if self.saved is None else type(self.saved),
             PerceptronDataModule,
             save_config_kwargs={"overwrite": True},
             trainer_defaults={
@@ -39,20 +52,70 @@ class Command(LightningCLI):
                 "log_every_n_steps": 1,
                 "enable_model_summary": False,
                 "enable_progress_bar": sys.stdout.isatty(),
-            },
+            }
+            | ({} if name == "fit" else {"logger": False}),
             seed_everything_default=False,
-            parser_kwargs={"prog": f"vptorch {name}", "description": description},
+            parser_kwargs={"prog": f"vptorch {name}"},
             parser_class=Parser,
             run=False,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+    def _look_ahead(self) -> tuple[str, Any]:
+        """The module's class decides which options there are, so it is found first."""
+        parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("-c", "--config", action="append", default=[], nargs="?")
+        for option in ("learner", "ckpt_path", "output"):
+            parser.add_argument(f"--{option}", nargs="?")
+        given, found = vars(parser.parse_known_args(self.arguments)[0]), {}
+        for path in given.pop("config"):
+            with suppress(OSError, ValueError, TypeError, yaml.YAMLError):  # the real parser reports these
+                found |= yaml.safe_load(Path(path).read_bytes())
+        found |= {name: value for name, value in given.items() if value}
+        check_choice("learner", learner := found.get("learner", "perceptron"), LEARNERS)
+        source = found.get("ckpt_path")
         if self.name != "fit":
-            parser.add_argument("folder", nargs="?", metavar="MODEL", help="A model folder or a checkpoint.")
+            named = self.arguments and not self.arguments[0].startswith("-")
+            source = self.arguments.pop(0) if named else source or found.get("output")
+        return learner, None if source is None or (source == "last" and self.name == "fit") else open_module(
+            str(source)
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--learner", default="perceptron", help='Or "gradient", for a neural tagger or a linear CRF.'
+        )
         parser.add_argument("--output", help="The model folder: fit writes it, validate and test read it.")
-        parser.add_argument("--ckpt_path", help='A checkpoint to resume from or to score, or "last".')
+        parser.add_argument("--ckpt_path", help='A checkpoint to resume from or to score; fit also takes "last".')
+        parser.add_argument("--prune", type=float | None, help="Save only averaged weights of at least this size.")
+        parser.add_argument("--max_bytes", type=int | None, help="Leave out the smallest weights until the model fits.")
+        if self.name != "fit":
+            add_analysis_options(parser)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """A saved model supplies the defaults, and a setting that contradicts it is an error."""
+        saved = (
+            {}
+            if self.saved is None
+            else {f"model.{name}": value for name, value in self.saved.settings.saved().items()}
+        )
+        if isinstance(self.saved, PerceptronModule) and self.saved.task is not None:
+            saved["data.task"] = self.saved.task.name
+        parser.set_defaults(saved | ({"learner": "gradient"} if isinstance(self.saved, GradientModule) else {}))
+        self.config = parser.parse_args(self.arguments)
+        check_same({name: self.config[name] for name in saved}, saved)
+
+    def before_instantiate_classes(self) -> None:
+        trainer = self.config.trainer
+        if trainer.max_epochs is None and trainer.max_time is None and trainer.max_steps == -1:
+            trainer.max_epochs = EPOCHS
+        if self.name == "fit" and self.config.output:
+            check_writable(self.config.output)
+        if self.name == "fit" and self.saved is not None and not Path(self.config.ckpt_path).is_file():
+            raise InputError(
+                f"{self.config.ckpt_path} is a model folder, not a checkpoint; give it as --model.warm_start"
+            )
 
     def instantiate_trainer(self, **options: Any) -> Trainer:
         try:
@@ -60,52 +123,17 @@ class Command(LightningCLI):
         except (ValueError, MisconfigurationException) as error:
             raise InputError(f"trainer: {error}") from None
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        """A saved model supplies the defaults, and a setting that contradicts it is an error."""
-        self.config = parser.parse_args(self.arguments)
-        source = (
-            self.config.ckpt_path
-            if self.name == "fit"
-            else self.config.folder or self.config.ckpt_path or self.config.output
-        )
-        self.saved = None if source in (None, "last") else open_module(source)
-        if self.saved is not None:
-            task = self.saved.model().task
-            defaults = {f"model.{name}": value for name, value in asdict(task.settings).items()}
-            parser.set_defaults(defaults | {"data.task": task.name})
-            self.config = parser.parse_args(self.arguments)
-            check_settings(
-                self.config.model.as_dict() | {"task": self.config.data.task},
-                asdict(task.settings) | {"task": task.name},
-            )
 
-
-def open_module(source: str) -> PerceptronModule:
+def open_module(source: str) -> PerceptronModule | GradientModule:
     """From a checkpoint or a model folder."""
     if not Path(source).is_file():
         if source.endswith(".ckpt"):
             raise InputError(f"there is no checkpoint at {source}")
-        return PerceptronModule.from_model(load_model(source))
+        model: Any = load_model(source)
+        return PerceptronModule.from_model(model) if isinstance(model, Model) else GradientModule.from_model(model)
     try:
-        return PerceptronModule.load_from_checkpoint(source, map_location="cpu", weights_only=True)
+        learner = "gradient" if "network" in torch.load(source, "cpu", weights_only=True, mmap=True) else "perceptron"
+        return LEARNERS[learner].load_from_checkpoint(source, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises many unrelated types
         cause = error if isinstance(error, InputError) else "it is damaged, or is not a vptorch checkpoint"
         raise InputError(f"cannot open the checkpoint {source}: {cause}") from None
-
-
-def _with_shipped_config(argument: str) -> str:
-    """`configs/NAME.yaml` means the installed copy where there is no such file."""
-    option, equals, path = argument.rpartition("=")
-    if path.startswith("configs/") and not Path(path).exists() and (SHIPPED / path).is_file():
-        return f"{option}{equals}{SHIPPED / path}"
-    return argument
-
-
-def figures_line(split: str, figures: dict[str, float]) -> str:
-    """Ranking figures are fractions by custom, and the others percentages."""
-    names = {"f1": "F1", "map": "MAP", "mrr": "MRR", "ndcg": "NDCG@10"}
-    cells = [
-        f"{names.get(name, name)} {f'{value:.4f}' if 'map' in figures else f'{100 * value:.2f}'}"
-        for name, value in figures.items()
-    ]
-    return f"{split:<12}{'   '.join(cells)}"

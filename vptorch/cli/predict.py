@@ -3,6 +3,9 @@
 import codecs
 import sys
 from argparse import ArgumentParser
+from dataclasses import fields
+
+from vptorch.cli.common import add_reader_options
 
 
 def main(arguments: list[str]) -> None:
@@ -16,20 +19,29 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--mode", default="averaged", choices=["averaged", "voted", "sampled", "last"])
     parser.add_argument("--max-voters", type=int, help="approximate the vote with at most this many hypotheses")
     parser.add_argument("--seed", type=int, help="decides which hypothesis the sampled mode draws")
+    parser.add_argument("--margins", action="store_true", help="add each token's lead in score over its next best tag")
+    parser.add_argument("--spans", action="store_true", help="add the spans, with type, start, end and margin")
+    parser.add_argument("--kbest", type=int, metavar="K", help="add the K best tag sequences and their scores")
+    parser.add_argument("--jsonl", action="store_true", help="write a JSON object a sentence")
+    parser.add_argument("--forced", metavar="COLUMN", help="a column of tags that the prediction must keep")
+    parser.add_argument("--unknown", default="?", help="what stands in that column where the tag is free (?)")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--encoding", default="utf-8", help="of the input and the output")
+    add_reader_options(parser)
     options = parser.parse_intermixed_args(arguments)
 
+    from vptorch.data.reading import Reader
     from vptorch.ops.memory import torch_device
-    from vptorch.tasks.annotate import annotate
-    from vptorch.tasks.folder import load_model
+    from vptorch.tasks.annotate import Wanted, annotate
+    from vptorch.tasks.model import Model
+    from vptorch.tasks.saving import load_model
 
     model = load_model(options.model).to(torch_device(options.device))
-    if options.seed is not None:
+    if options.seed is not None and isinstance(model, Model):
         model.generator.manual_seed(options.seed)
-    pieces = annotate(model, model.decoder(options.mode, options.max_voters), options.file, options.encoding)
-    first = next(pieces)  # reading reports an unknown encoding
-    writer = codecs.getwriter(options.encoding)(sys.stdout.buffer, "backslashreplace")
+    wanted = Wanted(**{field.name: getattr(options, field.name) for field in fields(Wanted)})
+    pieces = annotate(model, options.file, Reader(options.encoding, options.format, options.sentence), wanted)
+    first = next(pieces, "")  # reading reports an unknown encoding
+    writer = codecs.getwriter("utf-8" if options.jsonl else options.encoding)(sys.stdout.buffer, "backslashreplace")
     writer.write(first)
     for piece in pieces:
         writer.write(piece)

@@ -2,11 +2,14 @@
 
 import gzip
 import io
+import os
 import sys
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from vptorch.errors import InputError
@@ -18,15 +21,17 @@ def name_of(source: Source) -> str:
     return "standard input" if source == "-" else str(source)
 
 
-def with_cell(line: str, separator: str, cell: str) -> str:
-    """The line with one more column, and the same line end."""
+def with_cells(line: str, separator: str, cells: Sequence[str], trim: bool = True) -> str:
+    """The line with more columns, and the same line end."""
     body = line.rstrip("\r\n")
-    return body.rstrip(" \t") + separator + cell + (line[len(body) :] or "\n")
+    return separator.join([body.rstrip(" \t") if trim else body, *cells]) + (line[len(body) :] or "\n")
 
 
 @contextmanager
 def opened(source: Source) -> Iterator[Any]:
     """The bytes of a file, unzipped if they are gzipped. A failure to read them becomes an `InputError`."""
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"expected the path of a file, got {source!r:.60}")
     try:
         with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as raw:
             stream: Any = raw
@@ -35,22 +40,42 @@ def opened(source: Source) -> Iterator[Any]:
         raise InputError(f"cannot read {name_of(source)}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def read_lines(source: Source, encoding: str) -> Iterator[str]:
+def decoded(stream: Any, name: str, encoding: str) -> Iterator[str]:
     """Lines with their ends as they are, less a byte order mark."""
+    try:
+        text = io.TextIOWrapper(stream, encoding, newline="")
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}") from None
     number = 0
-    with opened(source) as stream:
-        try:
-            text = io.TextIOWrapper(stream, encoding, newline="")
-        except LookupError:
-            raise InputError(f"unknown encoding {encoding!r}") from None
-        try:
-            for number, line in enumerate(text, 1):
-                yield line if number > 1 else line.removeprefix("\ufeff")
-        except UnicodeError as error:
-            number += 1 + getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
-            raise InputError(
-                f"{name_of(source)}, line {number}: this is not {encoding} text. Save the file as UTF-8, or name its "
-                "encoding, such as latin-1 or utf-16 (encoding= in Python, --data.encoding or --encoding in commands)"
-            ) from None
-        finally:
+    try:
+        for number, line in enumerate(text, 1):
+            if number == 1 and "\0" in line:  # UTF-16 without a mark, or a spreadsheet's own format
+                raise UnicodeError
+            yield line if number > 1 else line.removeprefix("\ufeff")
+    except UnicodeError as error:
+        number += isinstance(error, UnicodeDecodeError) and 1 + error.object[: error.start].count(b"\n")
+        raise InputError(
+            f"{name}, line {number or 1}: this is not {encoding} text. Save the file as UTF-8, or name its encoding, "
+            "such as latin-1 or utf-16 (encoding= in Python, --data.encoding or --encoding in commands)"
+        ) from None
+    finally:
+        if not text.closed:
             text.detach()
+
+
+def read_lines(source: Source, encoding: str = "utf-8") -> list[str]:
+    with opened(source) as stream:
+        return list(decoded(stream, name_of(source), encoding))
+
+
+def write_atomically(path: Path, content: bytes | memoryview, scratch: str | None = None) -> None:
+    """Replace a file in one step. A fixed `scratch` name lets the next write reclaim what a killed one left."""
+    partial = path.with_name(f".{scratch or uuid.uuid4().hex}.partial")
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)

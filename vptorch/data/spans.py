@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 import torch
 from torch import Tensor
 
-from vptorch.data.text import Column
+from vptorch.data.text import UNKNOWN, Column
+from vptorch.ops.packing import boundaries
 
 
 class Position(IntEnum):
@@ -93,7 +94,7 @@ class SpanReader:
     """Reads spans from indices into `labels`. A label that is no span tag is a one-token span of its own type."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        parts = [split_tag(label) or ("S", label) for label in labels]
+        parts = [("O", "") if label == UNKNOWN else split_tag(label) or ("S", label) for label in labels]
         self.types = sorted({kind for letter, kind in parts if letter != "O"})
         numbers = {kind: number for number, kind in enumerate(self.types)}
         self.letters = torch.tensor([POSITIONS[letter] for letter, _ in parts], dtype=torch.int64)
@@ -122,13 +123,22 @@ class SpanReader:
         return Spans(spans.starts & proper & proper[spans.last_tokens()], spans.ends, spans.kinds)
 
 
-def scheme_of(tags: Column, first: Tensor) -> str:
-    """The scheme that span tags are written in. Between IOB2 and IOB1, it is the one that more tags agree with."""
-    if (scheme := scheme_of_letters(tags.values)) != "IOB2":
-        return scheme
-    reader = SpanReader(tags.values)
-    spans, written = reader(tags.codes, first), reader.letters[tags.codes]
-    return max(("IOB2", "IOB1"), key=lambda name: int((spans.letters(name, first) == written).sum()))
+def scheme_of(corpus: Iterable[tuple[Column, Tensor]]) -> str:
+    """The scheme of span tags, given in pieces with their sentence offsets.
+
+    Between IOB2 and IOB1, it is the one that more tags agree with. A tag after an unknown one is no evidence.
+    """
+    labels: set[str] = set()
+    agreeing = {"IOB2": 0, "IOB1": 0}
+    for tags, offsets in corpus:
+        labels.update(tags.values)
+        reader, first = SpanReader(tags.values), boundaries(offsets, len(tags.codes))[:-1]
+        spans, written = reader(tags.codes, first), reader.letters[tags.codes]
+        telling = first | (tags.numbered([UNKNOWN]) < 0).roll(1)
+        for name in agreeing:
+            agreeing[name] += int(((spans.letters(name, first) == written) & telling).sum())
+    scheme = scheme_of_letters(list(labels))
+    return max(agreeing, key=agreeing.__getitem__) if scheme == "IOB2" else scheme
 
 
 def legal_moves(labels: Sequence[str], scheme: str) -> tuple[Tensor, Tensor, Tensor]:

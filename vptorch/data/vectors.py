@@ -108,7 +108,7 @@ def read_svmlight(sources: Source | Sequence[Source], encoding: str = "utf-8") -
     from scipy.sparse import vstack
 
     paths = list(sources) if isinstance(sources, list | tuple) else [sources]
-    parts = [parse_svmlight(list(read_lines(path, encoding)), name_of(path)) for path in paths]  # type: ignore[arg-type]
+    parts = [parse_svmlight(read_lines(path, encoding), name_of(path)) for path in paths]  # type: ignore[arg-type]
     if len(parts) == 1:
         return parts[0]
     width = max(part.features.shape[1] for part in parts)

@@ -1,6 +1,6 @@
 """What the three estimators share: training, devices, saving and loading."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 from vptorch.data.files import Source
 from vptorch.errors import InputError, check_count
 from vptorch.ops.memory import torch_device
-from vptorch.tasks.folder import load_model, save_model
 from vptorch.tasks.model import Model
+from vptorch.tasks.saving import load_model, save_model
 from vptorch.tasks.settings import Settings
 
 BATCHES_PER_STEP = 256  # nothing watches the steps, so few of them save Lightning's overhead
@@ -24,22 +24,28 @@ class Estimator(BaseEstimator):
     device: str
     model_: Model
 
-    def _fit(self, examples: Any) -> Self:
+    def _fit(
+        self,
+        examples: Any,
+        validation: Any = None,
+        patience: int = 1,
+        initial: Model | None = None,
+        epochs: int | None = None,
+    ) -> Self:
         from vptorch.training import PerceptronDataModule, PerceptronModule
-        from vptorch.training.quiet import fit_quietly
+        from vptorch.training.quiet import KeepBest, fit_quietly
 
-        check_count("epochs", self.epochs)
-        module = PerceptronModule(**self._own(vars(self), [field.name for field in fields(Settings)]))
-        data = PerceptronDataModule.from_examples(
-            examples,
-            task=self._task,
-            batch_size=self.batch_size,
-            batches_per_step=BATCHES_PER_STEP,
-            shuffle=self.shuffle,
-        )
-        fit_quietly(module, data, int(self.epochs), torch_device(self.device))
-        self.model_ = module.model()
-        module.learner = None  # Lightning's reference cycles would keep the training state until a collection
+        epochs = self.epochs if epochs is None else epochs
+        check_count("epochs", epochs)
+        check_count("patience", patience)
+        module = PerceptronModule(**self._own(vars(self), {field.name for field in fields(Settings)} - {"device"}))
+        module.initial, keeper = initial, KeepBest(patience)
+        options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
+        data = PerceptronDataModule.from_examples(examples, validation, task=self._task, **options)
+        fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
+        self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
+        for holder in (module, data, keeper):  # Lightning's reference cycles would keep their tables until a collection
+            vars(holder).clear()
         return self
 
     @classmethod
@@ -51,19 +57,25 @@ class Estimator(BaseEstimator):
     def _model(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit or load first")
-        return self.model_.to(torch_device(self.device))
+        return self.model_ if self.device == self.model_.device.type else self.model_.to(torch_device(self.device))
 
-    def save(self, folder: Source) -> None:
-        """Write the model to a folder. If that fails, a model that was there before is still whole."""
-        save_model(self._model, folder)
+    def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
+        """Write the model to a folder. If that fails, a model that was there before is still whole.
+
+        With `prune` or `max_bytes`, only the averaged weights are saved, less those whose size is below `prune`, and
+        less as many of the smallest as it takes to fit in `max_bytes`.
+        """
+        save_model(self._model, folder, prune, max_bytes)
 
     @classmethod
-    def load(cls, folder: Source, device: str = "cpu") -> Self:
-        """Open a model that `save` or `vptorch fit` wrote."""
-        model = load_model(folder)
+    def load(cls, folder: Source, device: str = "cpu", transforms: dict[str, Any] | None = None) -> Self:
+        """Open a model that `save` or `vptorch fit` wrote. `transforms` are any Python functions that it uses."""
+        model = load_model(folder, transforms)
+        if not isinstance(model, Model):
+            raise InputError(f"the model in {folder} was trained by gradient: open it with GradientModule.load")
         if model.task.name != cls._task:
             raise InputError(f"the model in {folder} is for {model.task.name}, which a {cls.__name__} does not do")
-        settings = asdict(model.task.settings)
+        settings = vars(model.task.settings)
         estimator = cls(**cls._own(settings, settings)).set_params(device=device)
         estimator.model_ = model
         return estimator

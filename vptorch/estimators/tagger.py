@@ -1,21 +1,23 @@
 """The sequence tagger."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import Self, cast
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Self, cast
 
-import torch
-
-from vptorch.data.text import Sentences, Text
-from vptorch.errors import check_count
+from vptorch.data.sentences import Sentences, Tags, Token, text_of
+from vptorch.data.text import Text
+from vptorch.errors import InputError
 from vptorch.estimators.base import Estimator
+from vptorch.tasks import inspection
+from vptorch.tasks.confidence import Margins, Span, kbest
 from vptorch.tasks.tagging import Tagging
-
-Tags = Iterable[Sequence[str]]
 
 
 class Tagger(Estimator):
     """A perceptron tagger. A sentence is a list of tokens; a token is a word, or a tuple of input columns.
+
+    A token may also name its own features, as in sklearn-crfsuite: with a dict or, unless `features` names templates,
+    a list of strings. Methods that predict take `vectors` if training did, and `forced`: a tag or None for each token.
 
     >>> tagger = Tagger().fit([["Ada", "sings"], ["hear", "Bo"]], [["B-PER", "O"], ["O", "B-PER"]])
     >>> tagger.predict([["hear", "Ada"]])
@@ -34,7 +36,7 @@ class Tagger(Estimator):
 
     def __init__(
         self,
-        features: str | list[str] = "auto",
+        features: str | PathLike[str] | list[str] = "auto",
         order: int = 1,
         rule: str = "adaptive",
         epochs: int = 10,
@@ -51,53 +53,130 @@ class Tagger(Estimator):
         scheme: str = "auto",
         inner_scheme: str = "auto",
         parts: bool = True,
+        table_size: int | None = None,
+        transforms: dict[str, Any] | None = None,
+        encoder: str | None = None,
+        encoder_layers: list[int] | None = None,
     ) -> None:
         self.features, self.order, self.min_count = features, order, min_count
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts
+        self.table_size, self.transforms, self.encoder, self.encoder_layers = (
+            table_size,
+            transforms,
+            encoder,
+            encoder_layers,
+        )
 
-    @property
-    def _tagging(self) -> Tagging:
-        return cast(Tagging, self._model.task)
+    def _text(self, X: Sentences, y: Tags | None = None, **more: Any) -> Text:
+        """Examples for the fitted model."""
+        return text_of(X, y, list_columns=self._model.task.width > 0, **more)
 
     @property
     def classes_(self) -> list[str]:
-        """The tags that can be predicted."""
-        return list(self._tagging.tagset.labels)
+        """The tags of the training data."""
+        return list(cast(Tagging, self._model.task).schema.tagset.seen)
 
-    def fit(self, X: Sentences, y: Tags) -> Self:
-        return self._fit(Text.of(X, [] if y is None else y))
+    def fit(
+        self,
+        X: Sentences,
+        y: Tags,
+        sample_weight: Any = None,
+        *,
+        vectors: Any = None,
+        validation: tuple[Any, ...] | None = None,
+        patience: int = 3,
+    ) -> Self:
+        """Train a new model.
 
-    def predict(self, X: Sentences, mode: str = "averaged", max_voters: int | None = None) -> list[list[str]]:
+        Args:
+            X: Sentences.
+            y: Their tags. None leaves a token unlabelled.
+            sample_weight: A factor for each sentence's updates.
+            vectors: Dense features: an array (tokens, size) for each sentence.
+            validation: `(X, y)` or `(X, y, vectors)`. The epoch that scores best on it is kept, and training stops
+                after `patience` epochs without a better one. The scores are in `validation_scores_`.
+            patience: See `validation`.
+        """
+        columns = self.features != "auto"
+        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
+            raise InputError("validation must be (X, y) or (X, y, vectors)")
+        held_out = None if validation is None else text_of(*validation, list_columns=columns)
+        text = text_of(X, [] if y is None else y, vectors, sample_weight, list_columns=columns)
+        return self._fit(text, held_out, patience)
+
+    def partial_fit(
+        self, X: Sentences, y: Tags, sample_weight: Any = None, *, vectors: Any = None, epochs: int | None = None
+    ) -> Self:
+        """Train on from the averaged weights of a fitted or loaded model, with any new features and tags.
+
+        It makes `epochs` passes, by default the tagger's. Averaging and voting start anew.
+        """
+        if not hasattr(self, "model_"):
+            return self._fit(text_of(X, y, vectors, sample_weight, list_columns=self.features != "auto"), epochs=epochs)
+        return self._fit(self._text(X, y, vectors=vectors, weights=sample_weight), initial=self._model, epochs=epochs)
+
+    def predict(
+        self,
+        X: Sentences,
+        mode: str = "averaged",
+        max_voters: int | None = None,
+        *,
+        vectors: Any = None,
+        forced: Tags | None = None,
+    ) -> list[list[str]]:
         """A legal tag sequence for each sentence, in the training data's scheme.
 
         `mode` is "averaged", "voted", "sampled" or "last". `max_voters` approximates the vote with fewer hypotheses.
         """
-        return self._model.predict(Text.of(X), mode, max_voters)
+        return self._model.predict(self._text(X, vectors=vectors, forced=forced), mode, max_voters)
 
-    def score(self, X: Sentences, y: Tags, mode: str = "averaged") -> float:
+    def predict_single(self, sentence: Sequence[Token]) -> list[str]:
+        return self.predict([sentence])[0]
+
+    def score(self, X: Sentences, y: Tags, mode: str = "averaged", *, vectors: Any = None) -> float:
         """Span F1, or token accuracy for plain tags, from 0 to 1."""
-        return next(iter(self._model.evaluate(Text.of(X, y), mode).values()))
+        return next(iter(self._model.evaluate(self._text(X, y, vectors=vectors), mode).values()))
 
-    def vote_shares(self, X: Sentences, max_voters: int | None = None) -> list[list[float]]:
-        """For each token, the share of the votes that went to its tag in the "voted" prediction."""
-        model, text = self._model, Text.of(X)
-        shares = model.vote_shares(text, max_voters)
-        states = model.apply(model.decoder("voted", max_voters), text)
-        return text.by_sentence(shares.gather(1, states[:, None])[:, 0].tolist())
-
-    def predict_kbest(self, X: Sentences, k: int, mode: str = "averaged") -> list[list[tuple[list[str], float]]]:
+    def predict_kbest(
+        self, X: Sentences, k: int, mode: str = "averaged", **given: Any
+    ) -> list[list[tuple[list[str], float]]]:
         """For each sentence, its `k` best tag sequences (fewer if there are no more) with their scores, best first."""
-        check_count("k", k)
-        model, task, text = self._model, self._tagging, Text.of(X)
-        weights = model.weights(mode)
-        found = [
-            task.structure.decode_kbest(*task.structure.score(weights, batch), batch, k)
-            for batch in model.chunks(task.encode(text))
-        ]
-        paths = [task.outputs(states, text) for states in torch.cat([paths for paths, _ in found], 1).clamp(0).cpu()]
-        return [
-            [(paths[rank][sentence], score) for rank, score in enumerate(row) if score > -math.inf]
-            for sentence, row in enumerate(torch.cat([scores for _, scores in found]).tolist())
-        ]
+        return kbest(self._model, self._text(X, **given), k, self._model.weights(mode))
+
+    def predict_margins(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[float]]:
+        """For each token, the best path's lead in score over the best one with another tag there."""
+        return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_tokens()
+
+    def predict_spans(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[Span]]:
+        """Each sentence's spans: type, start, end and margin."""
+        return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_spans()
+
+    def vote_shares(self, X: Sentences, max_voters: int | None = None, **given: Any) -> list[list[float]]:
+        """For each token, the share of the votes that went to its tag in the "voted" prediction."""
+        model, text = self._model, self._text(X, **given)
+        task, shares = cast(Tagging, model.task), model.vote_shares(text, max_voters)
+        labels = task.schema.tagset.label_of_state
+        states = task.structure.elect(shares.to(model.device), task.encode(text).to(model.device)).cpu()
+        return text.by_sentence((shares * (labels == labels[states, None])).sum(1).tolist())
+
+    def top_features(self, count: int = 10) -> dict[str, inspection.Ranked]:
+        """For each of the model's own tags, the features that speak most for it, by name and with their weights."""
+        return inspection.top_features(self._model, count)
+
+    @property
+    def transition_features_(self) -> dict[tuple[str, ...], float]:
+        """The score of each legal move between the model's own tags, highest first."""
+        return inspection.transitions(self._model)
+
+    @property
+    def state_features_(self) -> dict[tuple[str, str], float]:
+        """The weight of each feature, by name, for each of the model's own tags."""
+        return inspection.all_features(self._model)
+
+    def explain(self, sentence: Sequence[Token], token: int, vectors: Any = None) -> dict[str, Any]:
+        """A token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
+        return inspection.explain(
+            self._model, self._text([sentence], vectors=None if vectors is None else [vectors]), token
+        )

@@ -34,7 +34,7 @@ class VectorEstimator(Estimator):
         return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
 
     @classmethod
-    def load(cls, folder: Source, device: str = "cpu") -> Self:
+    def load(cls, folder: Source, device: str = "cpu", transforms: Any = None) -> Self:
         estimator = super().load(folder, device)
         estimator.n_features_in_ = estimator.model_.task.width
         return estimator

@@ -1,84 +1,184 @@
-"""From text to feature ids, with no string per token.
+"""From text to rows of the weight table, and from rows back to names."""
 
-Each distinct word is transformed and hashed once. A feature's 64-bit key is its template's seed plus a multiple of each
-atom's hash, the same in every process. Two of a million features collide with a chance of about 3 in 100 million.
-"""
+from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import copy
+import json
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from xxhash import xxh3_64_intdigest
 
-from vptorch.data.text import Text
+from vptorch.data.text import Column, Text
+from vptorch.features.keys import BLANK, Keys
 from vptorch.features.templates import Template, View
-from vptorch.features.transforms import transform_named
-from vptorch.features.vocabulary import Vocabulary
-from vptorch.ops.matrices import Bags
-from vptorch.ops.memory import zeros
-from vptorch.ops.packing import owners
-
-CHUNK_ATOMS = 1 << 17  # keys are made in pieces that stay in cache
-
-
-def hashes(strings: Iterable[str]) -> Tensor:
-    digests = map(xxh3_64_intdigest, map(str.encode, strings))
-    return torch.from_numpy(np.fromiter(digests, np.uint64).view(np.int64))
+from vptorch.features.transforms import Transform
+from vptorch.features.vocabulary import Sketch, Vocabulary
+from vptorch.ops.matrices import Bags, Sparse
+from vptorch.ops.memory import narrowed, tensor_of_text, text_of_tensor, zeros
 
 
 class Featurizer:
-    def __init__(self, templates: Sequence[Template], vocabulary: Vocabulary | None = None) -> None:
-        self.templates = list(templates)
-        self.vocabulary = Vocabulary() if vocabulary is None else vocabulary
-        atoms = [(slot, *atom) for slot, template in enumerate(templates) for atom in template.atoms]
-        self.views = list(dict.fromkeys(view for _, view, _ in atoms))
-        self.reach = max((abs(offset) for _, _, offset in atoms), default=0)
-        places = [(slot, self.views.index(view), offset + self.reach) for slot, view, offset in atoms]
-        self._slots, self._views, self._shifts = torch.tensor(places, dtype=torch.int64).view(-1, 3).T.contiguous()
-        self._seeds = hashes(map(str, templates))[:, None]
-        self._factors = hashes(f"{view}[{offset}]" for _, view, offset in atoms)[:, None] | 1
+    """Gives each feature of `templates` a row or, with `buckets`, hashes them into that many rows.
 
-    def __call__(self, text: Text, grow: bool = False) -> Bags:
-        """Ids (tokens, templates). With `grow`, unseen features join the vocabulary."""
-        # The tokens lie in a stream with `reach` blanks around each sentence, so that an offset is a plain shift.
-        places = torch.arange(text.tokens) + owners(text.offsets) * self.reach
-        table, starts = self._hash_views(text)
-        columns = [view.column for view in self.views]
-        stream = zeros(len(text.columns), text.tokens + (len(text) + 1) * self.reach, dtype=torch.int64)
-        for row, column in zip(stream, text.columns, strict=True):
-            row[self.reach :].index_copy_(0, places, column.codes + 1)
+    A row remembers its origin: its template, and the words that the atoms read when it was first seen. Names and keys
+    both follow from that, so it is all that is saved.
+    """
 
+    def __init__(self, templates: Sequence[Template], own: Mapping[str, Transform], buckets: int | None = None) -> None:
+        self.keys, self.templates, self.buckets = Keys(templates, own), list(templates), buckets
+        self.vocabulary = Vocabulary()
+        self._slots, self._origins = np.zeros(0, np.int16), np.zeros((0, self.keys.arity), np.int32)
+        self._words = {BLANK: 0}
+
+    def __len__(self) -> int:
+        """The number of rows, with the unused row 0."""
+        return self.buckets + 1 if self.buckets else len(self.vocabulary)
+
+    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Bags | Sparse:
+        """With `grow`, unseen features get rows, unless a sketch shows that they cannot reach a count."""
         ids = zeros(text.tokens, len(self.templates), dtype=torch.int32)
-        size = max(64, CHUNK_ATOMS // max(1, len(self._slots)))
-        for first in range(0, text.tokens, size):
-            chunk = places[first : first + size]
-            begin, length = int(chunk[0]), int(chunk[-1] - chunk[0]) + 1
-            values = table.take(stream[columns, begin : begin + length + 2 * self.reach] + starts)
-            atoms = values.unfold(1, length, 1)[self._views, self._shifts].mul_(self._factors)
-            keys = self._seeds.repeat(1, length).index_add_(0, self._slots, atoms)
-            self.vocabulary.look_up(keys.index_select(1, chunk - begin), ids[first : first + size], grow)
+        rows, births = ids.numpy(), []
+        for first, keys in self.keys(text):
+            chunk = rows[first : first + keys.shape[1]]
+            if self.buckets:
+                chunk.T[:] = ((keys.view(np.uint64) >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)) + 1
+            elif grow:
+                keys = keys if admit is None else keys * admit[0].may_reach(keys, admit[1])
+                births.append(self.vocabulary.add(keys, chunk) + first * len(self.templates))
+            else:
+                self.vocabulary.look_up(keys, chunk)
+        if births:
+            self._note_origins(text, *np.divmod(np.concatenate(births), len(self.templates)))
         return Bags(ids)
 
-    def _hash_views(self, text: Text) -> tuple[Tensor, Tensor]:
-        """The hashes of every view's blank and values, end to end, and where each view starts: (views, 1)."""
-        known = {View(number): column.values for number, column in enumerate(text.columns)}
+    def sketch(self, texts: Iterable[Text]) -> Sketch:
+        sketch = Sketch()
+        for text in texts:
+            for _, keys in self.keys(text):
+                sketch.add(keys)
+        return sketch
 
-        def values(view: View) -> list[str]:
-            if view not in known:
-                transform = transform_named(view.transforms[-1])
-                assert transform is not None
-                known[view] = list(map(transform, values(View(view.column, view.transforms[:-1]))))
-            return known[view]
+    def _note_origins(self, text: Text, tokens: NDArray, slots: NDArray) -> None:
+        keys, bounds = self.keys, text.offsets.numpy()
+        order = np.argsort(slots.astype(np.int16), kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(slots, minlength=len(self.templates))))
+        sentence = np.repeat(np.arange(len(text)), np.diff(bounds))
+        sentence = np.pad(sentence, keys.reach, constant_values=-1)
+        words, starts = [BLANK], []
+        for column in text.columns:
+            starts.append(len(words))
+            words += column.values
+        origins = np.zeros((len(tokens), keys.arity), np.int32)
+        for slot, rank, view, offset in zip(keys.slots, keys.ranks, keys.atom_views, keys.offsets, strict=True):
+            column, here = keys.views[view].column, tokens[members[slot]]
+            inside = sentence[here + (keys.reach + offset)] == sentence[here + keys.reach]
+            codes = text.columns[column].codes.numpy().take(here + offset, mode="clip")
+            origins[members[slot], rank] = (codes + starts[column]) * inside
+        self._slots = np.concatenate([self._slots, slots.astype(np.int16)])
+        self._origins = np.concatenate([self._origins, self._renumbered(origins, words)])
 
-        strings: list[str] = []
-        starts = []
-        for view in self.views:
-            starts.append(len(strings))
-            strings.append("\0blank")
-            strings += values(view)
-        return hashes(strings), torch.tensor(starts, dtype=torch.int64)[:, None]
+    def _renumbered(self, origins: NDArray, words: list[str]) -> NDArray:
+        """Origins that index `words`, as indices of this featurizer's words, which gain those that they lack."""
+        numbers, known = np.zeros(len(words), np.int32), self._words
+        used = np.flatnonzero(np.bincount(origins.ravel()))
+        numbers[used] = [known.setdefault(words[word], len(known)) for word in used.tolist()]
+        return numbers[origins]
 
-    def keeping(self, rows: Tensor) -> "Featurizer":
-        """A featurizer that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
-        return Featurizer(self.templates, Vocabulary(self.vocabulary.keys[rows[1:] - 1]))
+    def keeping(self, rows: Tensor) -> Featurizer:
+        """A copy that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
+        kept, index = copy.copy(self), rows.numpy()[1:] - 1
+        if not self.buckets:
+            kept.vocabulary, kept._slots, kept._words = (
+                Vocabulary(self.vocabulary.keys[index]),
+                self._slots[index],
+                {BLANK: 0},
+            )
+            kept._origins = kept._renumbered(self._origins[index], list(self._words))
+        return kept
+
+    def names(self, rows: Iterable[int]) -> list[str]:
+        words = list(self._words)
+
+        def name(row: int) -> str:
+            if self.buckets or not row:
+                return f"bucket {row}" if row else "(unknown)"
+            template = self.templates[self._slots[row - 1]]
+            atoms = zip(template.atoms, self._origins[row - 1], strict=False)
+            return self._name(
+                template,
+                [self.keys.values([view], [words[word]])[0][0] if word else "<none>" for (view, _), word in atoms],
+            )
+
+        return list(map(name, rows))
+
+    def _name(self, template: Template, values: list[str]) -> str:
+        return template.name(values)
+
+    def _read(self) -> NDArray:
+        """(rows, arity): which origins are in use, since templates differ in length."""
+        lengths = np.array([len(template.atoms) for template in self.templates], np.int64)
+        return np.arange(self.keys.arity) < lengths[self._slots, None]
+
+    def state(self) -> dict[str, Tensor]:
+        numbers = {"slots": self._slots, "origins": self._origins[self._read()]}
+        words = tensor_of_text(json.dumps(list(self._words), ensure_ascii=False, separators=(",", ":")))
+        return {name: narrowed(torch.from_numpy(part)) for name, part in numbers.items()} | {"words": words}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        words = json.loads(text_of_tensor(tensors["words"]))
+        self._words = {word: number for number, word in enumerate(words)}
+        self._slots = tensors["slots"].numpy().astype(np.int16)
+        self._origins = np.zeros((len(self._slots), self.keys.arity), np.int32)
+        self._origins[self._read()] = tensors["origins"].numpy()
+        self.vocabulary = Vocabulary(self.keys.of_origins(self._slots, self._origins, words))
+
+
+class AttributeFeaturizer(Featurizer):
+    """For features that the user names: each name is the word of a one-token sentence.
+
+    With `stretch`, a feature's values are divided by the largest that it had in the data that introduced it.
+    """
+
+    def __init__(self, buckets: int | None, stretch: bool) -> None:
+        super().__init__([Template(((View(0), 0),))], {}, buckets)
+        self.stretch = stretch
+        self.scales = torch.zeros(0, dtype=torch.float32)
+
+    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Sparse:
+        if (attributes := text.attributes) is None:  # no tokens
+            return Sparse(torch.zeros(0, dtype=torch.int32), self.scales[:0], torch.zeros(1, dtype=torch.int64))
+        distinct = Column(attributes.names.values, torch.arange(len(attributes.names.values)))
+        rows = super().__call__(_as_words(distinct), grow, admit).ids[:, 0]
+        ids, values = rows.index_select(0, attributes.names.codes), attributes.values
+        if grow:
+            scales = torch.nn.functional.pad(self.scales, (0, len(self) - len(self.scales)))
+            largest = torch.zeros_like(scales).scatter_reduce_(0, ids.long(), values.abs(), "amax")
+            self.scales = scales.where(scales > 0, largest if self.stretch else 1)
+        scales = self.scales.index_select(0, ids)
+        return Sparse(ids, (values / scales).where((ids > 0) & (scales > 0), 0), attributes.offsets)
+
+    def sketch(self, texts: Iterable[Text]) -> Sketch:
+        return super().sketch(_as_words(text.attributes.names) for text in texts if text.attributes)
+
+    def keeping(self, rows: Tensor) -> Featurizer:
+        kept = super().keeping(rows)
+        assert isinstance(kept, AttributeFeaturizer)
+        kept.scales = self.scales[rows]
+        return kept
+
+    def _name(self, template: Template, values: list[str]) -> str:
+        return values[0]
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | {"scales": self.scales}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        super().restore(tensors)
+        self.scales = tensors["scales"]
+
+
+def _as_words(names: Column) -> Text:
+    return Text([names], torch.tensor([0, len(names.codes)]))

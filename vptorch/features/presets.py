@@ -1,9 +1,13 @@
 """Named sets of templates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
+from vptorch.data.files import read_lines
 from vptorch.errors import InputError
 from vptorch.features.templates import Template
+
+MAX_TEMPLATES = 2000
 
 
 def _ngrams(view: str, size: int, first: int, last: int) -> list[str]:
@@ -52,13 +56,32 @@ PRESETS: dict[str, Callable[[int], list[str]]] = {
 }
 
 
-def templates_for(features: str | Sequence[str], columns: int) -> list[Template]:
-    """Expand a preset's name, or a list of templates and presets, for tokens with `columns` input columns."""
-    if isinstance(features, str):
-        if features not in PRESETS:
-            raise InputError(f"features must be a list of templates or one of {', '.join(PRESETS)}, got {features!r}")
-        features = [features]
-    texts = (text for entry in features for text in (PRESETS[entry](columns) if entry in list(PRESETS) else [entry]))
-    if not (templates := list(dict.fromkeys(Template.parse(text, columns) for text in texts))):
-        raise InputError("features is an empty list; give at least one template")
+def templates_for(features: str | Sequence[str], columns: int, own: Collection[str] = ()) -> list[Template]:
+    """Expand a preset's name, the path of a template file, or a list of templates and presets."""
+    if isinstance(features, str) and features not in PRESETS:
+        if not Path(features).is_file():
+            raise InputError(
+                f"features must be one of {', '.join(PRESETS)}, a list of templates or a template file; "
+                f"there is no file {features!r}"
+            )
+        lines = (line.strip() for line in read_lines(features))
+        entries = {f"{features}, line {at}: ": line for at, line in enumerate(lines, 1) if line[:1] not in ("", "#")}
+    else:
+        entries = {
+            f"features[{at}]: ": entry for at, entry in enumerate([features] if isinstance(features, str) else features)
+        }
+    if len(entries) > MAX_TEMPLATES:
+        raise InputError(f"{len(entries):,} templates are past the limit of {MAX_TEMPLATES:,}")
+    templates = []
+    for place, entry in entries.items():
+        try:
+            texts = PRESETS[entry](columns) if entry in list(PRESETS) else [entry]
+            templates += [Template.parse(text, columns, own) for text in texts]
+        except InputError as error:
+            raise InputError(f"{place}{error}") from None
+    if len(templates) > MAX_TEMPLATES:
+        raise InputError(f"{columns} input columns make {len(templates):,} templates; the limit is {MAX_TEMPLATES:,}")
+    # Transitions, CRF++'s lone B, are always there.
+    if not (templates := [template for template in dict.fromkeys(templates) if template.atoms or not template.paired]):
+        raise InputError("features holds no template that reads the input; give at least one")
     return templates

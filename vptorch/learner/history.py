@@ -77,33 +77,46 @@ class History:
 
 
 class Recorder:
-    """Builds a `History` during training, in buffers that double as they fill."""
+    """Builds a `History` during training.
+
+    Changes are mostly zeros, and dropping those needs the host, so they wait until there is a chunk of them.
+    """
 
     def __init__(self, history: History) -> None:
-        self.cells, self.values = history.cells, history.values
-        self.offsets, self.votes = history.offsets.tolist(), history.votes.tolist()
+        self._chunks = [Update(history.cells, history.values)]
+        self._lengths, self._votes = history.offsets.diff().tolist(), history.votes.tolist()
+        self._waiting: list[Update] = []
+        self._room = self._chunk_size = 1 << (20 if history.cells.is_cpu else 26)
 
     @classmethod
-    def empty(cls, device: torch.device) -> Recorder:
-        """Hypothesis 0 is the table of zeros."""
-        cells = torch.zeros(0, dtype=torch.int64, device=device)
-        return cls(History(cells, cells.float(), cells.new_zeros(2), cells.new_zeros(1).double()))
+    def starting_from(cls, first: Update) -> Recorder:
+        """`first` holds the weights of hypothesis 0."""
+        offsets, votes = torch.tensor([0, len(first.cells)]), torch.zeros(1, dtype=torch.float64)
+        return cls(History(first.cells.long(), first.values, offsets, votes))
 
-    def add(self, update: Update) -> None:
-        first = self.offsets[-1]
-        stop = first + len(update.cells)
-        if stop > len(self.cells):
-            self.cells, self.values = (
-                torch.cat([buffer[:first], buffer.new_empty(stop)]) for buffer in (self.cells, self.values)
-            )
-        self.cells[first:stop], self.values[first:stop] = update
-        self.offsets.append(stop)
-        self.votes.append(0.0)
+    def add(self, change: Update) -> None:
+        self._waiting.append(Update(change.cells.clone(), change.values.clone()))  # a graph reuses its outputs
+        self._votes.append(0.0)
+        self._room -= len(change.cells) + 64
+        if self._room < 0:
+            self._flush()
 
     def credit(self, votes: float) -> None:
-        self.votes[-1] += votes
+        self._votes[-1] += votes
+
+    def _flush(self) -> None:
+        if self._waiting:
+            cells, values = Update.join(self._waiting)
+            moved = values.nonzero()[:, 0]
+            bounds = offsets_of(cells.new_tensor([len(change.cells) for change in self._waiting]))
+            self._lengths += torch.searchsorted(moved, bounds).diff().tolist()
+            self._chunks.append(Update(cells[moved], values[moved]))
+        self._waiting, self._room = [], self._chunk_size
 
     def history(self) -> History:
-        stop, device = self.offsets[-1], self.cells.device
-        votes = torch.tensor(self.votes, dtype=torch.float64, device=device)
-        return History(self.cells[:stop], self.values[:stop], torch.tensor(self.offsets, device=device), votes)
+        self._flush()
+        if len(self._chunks) > 1:
+            self._chunks = [Update.join(self._chunks)]
+        cells, values = self._chunks[0]
+        votes = cells.new_tensor(self._votes, dtype=torch.float64)
+        return History(cells, values, offsets_of(cells.new_tensor(self._lengths)), votes)

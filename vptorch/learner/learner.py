@@ -1,6 +1,7 @@
 """The voted perceptron's training state and its one training step."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,39 +11,71 @@ from vptorch.learner.noise import Dropout
 from vptorch.learner.rules import Rule
 from vptorch.ops.matrices import Update
 from vptorch.ops.memory import zeros
-from vptorch.ops.step import Records, step
+from vptorch.ops.step import GRID, Records, step
 from vptorch.structures.base import Batch, Structure
+
+BYTES_PER_CELL = 24  # a weight, its record and its average
+
+
+class Outcome(NamedTuple):
+    """The number of wrong items in a step, and the change that it made to the weights."""
+
+    wrong: Tensor
+    change: Update
 
 
 class Learner:
     """Holds the current hypothesis and, lazily, the average of all of them; with `vote`, their history too.
 
     A hypothesis earns votes for the examples that created it and for those that it then gets through unchanged.
+    Where several processes learn together, `exchange` turns this one's update into that of all of them.
     """
 
     def __init__(self, structure: Structure, rule: Rule, vote: bool, seed: int, device: torch.device) -> None:
         self.structure, self.rule = structure, rule
         self.weights = zeros(*structure.shape, device=device)
         self.records = zeros(self.weights.numel(), 2, dtype=torch.float64, device=device)
-        self.recorder = Recorder.empty(device) if vote else None
+        self.recorder = Recorder.starting_from(Update(*self.weights.new_zeros(2, 0))) if vote else None
         self.dropout = Dropout(rule.dropout, seed, device) if rule.dropout else None
+        self.exchange: Callable[[Update], Update] | None = None
         self.updates = self.examples = 0
         self.votes = 0.0
 
-    def learn(self, batch: Batch) -> Tensor:
-        """Make one update from a whole batch. Returns the number of wrong items."""
-        batch = self._thinned(batch)
+    def start_from(self, weights: Tensor) -> None:
+        """Make `weights` the first hypothesis of a new learner."""
+        flat = self.weights.copy_((weights * GRID).round_() / GRID if self.rule.damping else weights).view(-1)
+        if self.recorder is not None:
+            cells = flat.nonzero()[:, 0]
+            self.recorder = Recorder.starting_from(Update(cells, flat[cells]))
+
+    def learn(self, batch: Batch, examples: int | None = None, skip: int = 0) -> Tensor:
+        """Make one update from a whole batch. Returns the number of wrong items.
+
+        If it is one share of a batch of `examples`, `skip` examples come before it.
+        """
+        return self.account(self.advance(batch, self.votes, self.examples + skip), examples or len(batch))
+
+    def advance(self, batch: Batch, votes: float | Tensor, turn: int | Tensor) -> Outcome:
+        """The part of `learn` that runs on the device."""
+        batch = self._thinned(batch, turn)
         gold, predicted = self._contrast(batch)
-        self._update(self.structure.direction(batch, gold, predicted))
-        self._credit(len(batch))
-        return (gold != predicted).sum()
+        wrong = batch.weighted(gold != predicted).count_nonzero()
+        return Outcome(wrong, self._apply(self.structure.direction(batch, gold, predicted), votes))
+
+    def account(self, outcome: Outcome, examples: int) -> Tensor:
+        """The part of `learn` that runs on the host."""
+        self.updates += 1
+        if self.recorder is not None:
+            self.recorder.add(outcome.change)
+        self._credit(examples)
+        return outcome.wrong
 
     def learn_each(self, block: Batch) -> Tensor:
         """Learn from the examples one at a time, as the published algorithm does. Returns the number of wrong items.
 
         Several are decoded at once, since the weights stay as they are until the first mistake among them.
         """
-        block = self._thinned(block)
+        block = self._thinned(block, self.examples)
         block = block.reading(block.inputs.online(self.weights))
         done = mistakes = 0
         while done < len(block):
@@ -54,27 +87,23 @@ class Learner:
             done += right
             if len(wrong):
                 items = slice(*ahead.offsets[right : right + 2].tolist())
-                self._update(self.structure.direction(ahead[right : right + 1], gold[items], predicted[items]))
-                self._credit(1)
-                mistakes += int((wrong < items.stop).sum())
+                update = self.structure.direction(ahead[right : right + 1], gold[items], predicted[items])
+                mistakes += int(self.account(Outcome((wrong < items.stop).sum(), self._apply(update, self.votes)), 1))
                 done += 1
         return torch.tensor(mistakes, device=self.weights.device)
 
-    def _thinned(self, batch: Batch) -> Batch:
+    def _thinned(self, batch: Batch, turn: int | Tensor) -> Batch:
         dropout = self.dropout
         if dropout is None:
             return batch
-        return batch.reading(batch.inputs.thinned(lambda count: dropout.draw(count, self.examples)))
+        return batch.reading(batch.inputs.thinned(lambda count: dropout.draw(count, turn)))
 
     def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.structure.contrast(*self.structure.score(self.weights, batch), batch, self.rule.margin)
 
-    def _update(self, update: Update) -> None:
-        steps = step(self.weights.view(-1), self.records, update, self.rule.damping, self.votes)
-        self.updates += 1
-        if self.recorder is not None:
-            moved = steps.nonzero()[:, 0]
-            self.recorder.add(Update(update.cells[moved], steps[moved]))
+    def _apply(self, update: Update, votes: float | Tensor) -> Update:
+        update = update if self.exchange is None else self.exchange(update)
+        return Update(update.cells, step(self.weights.view(-1), self.records, update, self.rule.damping, votes))
 
     def _credit(self, examples: int) -> None:
         votes = examples * self.rule.stake(self.updates)
@@ -96,15 +125,16 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that resuming needs, for the cells that have been touched."""
-        cells = (self.records.view(torch.int64).any(1) | (self.weights.view(-1) != 0)).nonzero()[:, 0]
-        lag, squares, _ = Records.of(self.records[cells])
+        words = self.records.view(torch.int64)
+        cells = (words[:, 0] | words[:, 1] | self.weights.view(torch.int32).view(-1)).nonzero()[:, 0]
+        lag, squares, _ = Records.of(self.records.index_select(0, cells))
         history = self.history()
         return {
             "cells": cells,
-            "weights": self.weights.view(-1)[cells],
+            "weights": self.weights.take(cells),
             "lag": lag.clone(),
             "squares": squares.clone(),
-            "history": None if history is None else {name: part.clone() for name, part in vars(history).items()},
+            "history": None if history is None else dict(vars(history)),
             "counts": [self.updates, self.examples, self.votes],
         }
 

@@ -1,9 +1,23 @@
-"""Random draws for feature dropout."""
+"""Random draws that are the same on every device: the order of examples, and feature dropout."""
 
 import torch
 from torch import Tensor
 
 PERIOD = 1 << 18
+STRIDE = 162_013  # the golden section of the period spreads the turns evenly
+
+
+def scrambled(count: int, seed: int, device: torch.device) -> Tensor:
+    """(count,) int64 hashes of the numbers below `count`, by multiplying and folding as SplitMix64 does."""
+    keys = torch.arange(count, device=device) + (seed * 0x9E3779B97F4A7C15 + 1) % (1 << 62)
+    for factor, shift in ((-0x61C8864680B583EB, 30), (-0x40A7B892E31B1A47, 27), (-0x6B2FB644ECCEEE15, 31)):
+        keys *= factor
+        keys ^= (keys >> shift) & ((1 << 64 - shift) - 1)
+    return keys
+
+
+def permutation(count: int, seed: int, device: torch.device) -> Tensor:
+    return scrambled(count, seed, device).argsort(stable=True)
 
 
 class Dropout:
@@ -13,11 +27,12 @@ class Dropout:
     """
 
     def __init__(self, rate: float, seed: int, device: torch.device) -> None:
-        draws = torch.rand(PERIOD, generator=torch.Generator().manual_seed(seed), dtype=torch.float32)
-        self.pool = (draws >= rate).to(device, torch.int32)
+        self.pool = ((scrambled(PERIOD, ~seed, device) & 0xFFFF) >= rate * 0x10000).int()
 
-    def draw(self, count: int, turn: int) -> Tensor:
+    def draw(self, count: int, turn: int | Tensor) -> Tensor:
+        first = turn * STRIDE % PERIOD
+        if isinstance(first, Tensor):
+            return self.pool.index_select(0, (torch.arange(count, device=first.device) + first) % PERIOD)
         if len(self.pool) < PERIOD + count:
             self.pool = self.pool[:PERIOD].repeat(count // PERIOD + 2)
-        first = turn * 162_013 % PERIOD  # the golden section of the period spreads the turns evenly
         return self.pool[first : first + count]

@@ -1,19 +1,23 @@
-"""Span counts, the figures that follow from them, and conlleval's report."""
-
-from collections.abc import Sequence
+"""Span counts and the figures that follow from them."""
 
 import torch
 from torch import Tensor
 
-from vptorch.data.spans import Spans
+from vptorch.data.spans import SpanReader, Spans
+from vptorch.data.text import Column
+from vptorch.ops.packing import boundaries, owners
+
+
+def _marks(predicted: Spans, gold: Spans) -> Tensor:
+    """(3, tokens): where a correct, a predicted and a gold span start."""
+    same = (predicted.kinds == gold.kinds) & (predicted.last_tokens() == gold.last_tokens())
+    return torch.stack([predicted.starts & gold.starts & same, predicted.starts, gold.starts])
 
 
 def count_spans(predicted: Spans, gold: Spans, types: int) -> Tensor:
     """(3, types): the numbers of correct, predicted and gold spans."""
-    same = (predicted.kinds == gold.kinds) & (predicted.last_tokens() == gold.last_tokens())
-    starts = torch.stack([predicted.starts & gold.starts & same, predicted.starts, gold.starts])
     kinds = torch.stack([gold.kinds, predicted.kinds, gold.kinds])
-    return kinds.new_zeros(3, types + 1).scatter_add_(1, kinds + 1, starts.long())[:, 1:]
+    return kinds.new_zeros(3, types + 1).scatter_add_(1, kinds + 1, _marks(predicted, gold).long())[:, 1:]
 
 
 def span_figures(counts: Tensor) -> dict[str, Tensor]:
@@ -26,15 +30,12 @@ def span_figures(counts: Tensor) -> dict[str, Tensor]:
     }
 
 
-def conlleval_report(counts: Tensor, types: Sequence[str], right_tokens: int, tokens: int) -> str:
-    def figures(counts: Tensor) -> str:
-        f1, precision, recall = (100 * float(value) for value in span_figures(counts).values())
-        return f"precision: {precision:6.2f}%; recall: {recall:6.2f}%; FB1: {f1:6.2f}"
-
-    correct, predicted, gold = counts.sum(1).tolist()
-    lines = [
-        f"processed {tokens} tokens with {gold} phrases; found: {predicted} phrases; correct: {correct}.",
-        f"accuracy: {100 * right_tokens / tokens:6.2f}%; {figures(counts.sum(1))}",
-    ]
-    rows = zip(types, counts.T, strict=True)
-    return "\n".join(lines + [f"{name:>17}: {figures(row)}  {row[1]}" for name, row in rows if row.any()])
+def counts_by_sentence(gold: Column, predicted: Column, offsets: Tensor, spans: bool) -> Tensor:
+    """(sentences, 3): correct, predicted and gold spans or, without `spans`, tokens."""
+    tags = Column.join([predicted, gold])
+    guess, right = tags.codes.view(2, -1)
+    marks = torch.stack([guess == right, guess >= 0, right >= 0])
+    if spans:
+        reader, first = SpanReader(tags.values), boundaries(offsets, len(right))[:-1]
+        marks = _marks(reader(guess, first), reader(right, first))
+    return offsets.new_zeros(len(offsets) - 1, 3).index_add_(0, owners(offsets), marks.T.long())

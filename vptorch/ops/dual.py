@@ -92,7 +92,7 @@ class Dual(Matrix):
                 scores[block].addmm_(self.kernel(self.points[block], mistakes), coefficients)
         return _finite(scores)
 
-    def direction(self, residual: Tensor) -> Update:
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
         return _coefficients(self.rows, residual)
 
     def online(self, table: Tensor) -> Matrix:
@@ -118,5 +118,5 @@ class _Block(Matrix):
     def __matmul__(self, table: Tensor) -> Tensor:
         return torch.addmm(self.others, self.gram, table.index_select(0, self.members))
 
-    def direction(self, residual: Tensor) -> Update:
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
         return _coefficients(self.rows, residual)

@@ -33,6 +33,11 @@ class Update(NamedTuple):
 class Matrix(ABC):
     """Subclasses are frozen dataclasses."""
 
+    @property
+    def regular(self) -> bool:
+        """Whether taking rows and computing directions can do without shapes that depend on the data."""
+        return False
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -44,8 +49,11 @@ class Matrix(ABC):
         """Scores (items, columns) under a weight table (features, columns)."""
 
     @abstractmethod
-    def direction(self, residual: Tensor) -> Update:
-        """The transpose times `residual` (items, columns): gold minus predicted output, for each item."""
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
+        """The transpose times `residual` (items, columns): gold minus predicted output, for each item.
+
+        Given the `most` nonzeros that an item's residual can have, the result's shape does not depend on the data.
+        """
 
     def thinned(self, noise: Noise) -> Matrix:
         """With features dropped at random, where the matrix has features to drop."""
@@ -68,10 +76,14 @@ def select(tensor: Tensor, items: Tensor | slice) -> Tensor:
     return tensor[items] if isinstance(items, slice) else tensor.index_select(0, items)
 
 
-def entries(residual: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Item, column and value of the residual's nonzero entries."""
-    items, columns = residual.nonzero(as_tuple=True)
-    return items, columns, residual[items, columns]
+def entries(residual: Tensor, most: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Item, column and value of the residual's nonzero entries, or of the `most` largest of every item."""
+    if most is None:
+        items, columns = residual.nonzero(as_tuple=True)
+        return items, columns, residual[items, columns]
+    columns = residual.abs().topk(min(most, residual.shape[1]), sorted=False).indices
+    items = torch.arange(len(residual), device=residual.device)[:, None].expand_as(columns)
+    return items.flatten(), columns.flatten(), residual.gather(1, columns).flatten()
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,7 @@ class Bags(Matrix):
     """Binary features, the same number for every item: `ids` (items, slots). Id 0 is no feature; its row stays zero."""
 
     ids: Tensor
+    regular = True
 
     def __len__(self) -> int:
         return self.ids.shape[0]
@@ -87,16 +100,21 @@ class Bags(Matrix):
         return Bags(select(self.ids, items))
 
     def __matmul__(self, table: Tensor) -> Tensor:
+        if not self.ids.shape[1]:
+            return table.new_zeros(len(self), table.shape[1])
         return embedding_bag(self.ids, table, mode="sum")
 
-    def direction(self, residual: Tensor) -> Update:
-        items, columns, values = entries(residual)
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
+        items, columns, values = entries(residual, most)
         ids = self.ids.index_select(0, items)
         cells = torch.add(columns[:, None], ids, alpha=residual.shape[1])
         return Update(cells.flatten(), (values[:, None] * ids.sign()).flatten())
 
     def thinned(self, noise: Noise) -> Bags:
         return Bags(self.ids * noise(self.ids.numel()).view_as(self.ids))
+
+    def renumbered(self, rows: Tensor) -> Bags:
+        return Bags(rows[self.ids])
 
     def compact(self) -> tuple[Tensor, Bags]:
         rows, ids = self.ids.unique(return_inverse=True)
@@ -124,8 +142,8 @@ class Sparse(Matrix):
             self.ids, table, offsets, mode="sum", per_sample_weights=self.values, include_last_offset=True
         )
 
-    def direction(self, residual: Tensor) -> Update:
-        items, columns, values = entries(residual)
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
+        items, columns, values = entries(residual, most)
         rows = self[items]
         owner = packing.owners(rows.offsets)
         cells = torch.add(columns.index_select(0, owner), rows.ids, alpha=residual.shape[1])
@@ -133,6 +151,9 @@ class Sparse(Matrix):
 
     def thinned(self, noise: Noise) -> Sparse:
         return replace(self, values=self.values * noise(len(self.values)))
+
+    def renumbered(self, rows: Tensor) -> Sparse:
+        return Sparse(ids := rows[self.ids], self.values * (ids > 0), self.offsets)
 
     def compact(self) -> tuple[Tensor, Sparse]:
         rows, ids = self.ids.unique(return_inverse=True)
@@ -144,6 +165,7 @@ class Dense(Matrix):
     """Real-valued features: `values` (items, features)."""
 
     values: Tensor
+    regular = True
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -154,9 +176,44 @@ class Dense(Matrix):
     def __matmul__(self, table: Tensor) -> Tensor:
         return self.values @ table.to(self.values.dtype)
 
-    def direction(self, residual: Tensor) -> Update:
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
         values = (self.values.T @ residual).flatten()
         return Update(torch.arange(len(values), device=values.device), values)
 
     def thinned(self, noise: Noise) -> Dense:
         return Dense(self.values * noise(self.values.numel()).view_as(self.values))
+
+
+@dataclass(frozen=True)
+class Joined(Matrix):
+    """Two matrices side by side: `dense` reads the table's last rows, and `sparse` the `split` before them."""
+
+    sparse: Matrix
+    dense: Dense
+    split: int
+
+    @property
+    def regular(self) -> bool:
+        return self.sparse.regular
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, items: Tensor | slice) -> Joined:
+        return Joined(self.sparse[items], self.dense[items], self.split)
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        return (self.sparse @ table[: self.split]).add_(self.dense @ table[self.split :])
+
+    def direction(self, residual: Tensor, most: int | None = None) -> Update:
+        dense = self.dense.direction(residual).shifted(self.split * residual.shape[1])
+        return Update.join([self.sparse.direction(residual, most), dense])
+
+    def thinned(self, noise: Noise) -> Joined:
+        return Joined(self.sparse.thinned(noise), self.dense.thinned(noise), self.split)
+
+    def compact(self) -> tuple[Tensor, Joined]:
+        rows, sparse = self.sparse.compact()
+        assert rows is not None
+        last = torch.arange(self.split, self.split + self.dense.values.shape[1], device=rows.device)
+        return torch.cat([rows, last]), Joined(sparse, self.dense, len(rows))

@@ -1,4 +1,7 @@
-"""Devices, and allocating large tables on them."""
+"""Devices, and the memory that tensors take on them and on disk."""
+
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -24,3 +27,49 @@ def zeros(*shape: int, dtype: torch.dtype = torch.float32, device: torch.device 
     if torch.device(device).type != "cpu":
         return torch.zeros(shape, dtype=dtype, device=device)
     return torch.from_numpy(np.zeros(shape, dtype=str(dtype).removeprefix("torch.")))
+
+
+def check_fits(size: int, device: torch.device, remedy: str) -> None:
+    """Refuse tables of `size` bytes before any is allocated."""
+    if size < 1 << 26 or device.type == "meta":
+        return
+    if device.type == "cuda":
+        free = (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+    else:
+        free = free_memory()
+    if size > free:
+        raise InputError(
+            f"the weight tables need {size / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free: {remedy}"
+        )
+
+
+def free_memory() -> int:
+    """What this process can still have, within the machine, its container and its address-space limit."""
+    import psutil
+
+    process = psutil.Process()
+    limits = [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
+    if hasattr(process, "rlimit") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        limits.append(space - process.memory_info().vms)
+    return min(limits)
+
+
+def narrowed(numbers: Tensor) -> Tensor:
+    """Whole numbers in the smallest type that holds them."""
+    low, high = map(int, numbers.aminmax()) if numbers.numel() else (0, 0)
+    kinds = (torch.uint8, torch.int16, torch.uint16, torch.int32, torch.int64)
+    return numbers.to(next(kind for kind in kinds if torch.iinfo(kind).min <= low and high <= torch.iinfo(kind).max))
+
+
+def tensor_of_text(text: str) -> Tensor:
+    return torch.from_numpy(np.frombuffer(text.encode(), np.uint8).copy())
+
+
+def text_of_tensor(tensor: Tensor) -> str:
+    return tensor.cpu().numpy().tobytes().decode()

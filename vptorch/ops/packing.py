@@ -11,9 +11,14 @@ def offsets_of(lengths: Tensor) -> Tensor:
     return torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
 
 
-def owners(offsets: Tensor) -> Tensor:
-    """The sequence that each item belongs to: (items,)."""
-    return torch.repeat_interleave(offsets.diff())
+def owners(offsets: Tensor, items: int | None = None) -> Tensor:
+    """The sequence that each item belongs to: (items,).
+
+    Given the number of `items`, no shape depends on the data, and any past the last offset belong to one more sequence.
+    """
+    if items is None:
+        return torch.repeat_interleave(offsets.diff())
+    return torch.searchsorted(offsets[1:], torch.arange(items, device=offsets.device), right=True)
 
 
 def boundaries(offsets: Tensor, items: int) -> Tensor:
@@ -21,16 +26,20 @@ def boundaries(offsets: Tensor, items: int) -> Tensor:
     return torch.zeros(items + 1, dtype=torch.bool, device=offsets.device).index_fill_(0, offsets, True)
 
 
-def gather(offsets: Tensor, sequences: Tensor | slice) -> tuple[Tensor | slice, Tensor]:
-    """The indices of the items of `sequences`, in that order, and the offsets that divide them."""
+def gather(offsets: Tensor, sequences: Tensor | slice, capacity: int | None = None) -> tuple[Tensor | slice, Tensor]:
+    """The indices of the items of `sequences`, in that order, and the offsets that divide them.
+
+    With a `capacity`, index 0 pads the indices to that many.
+    """
     if isinstance(sequences, slice):
         bounds = offsets[sequences.start : sequences.stop + 1]
         first = int(bounds[0])
         return slice(first, int(bounds[-1])), bounds - first
     starts = offsets.index_select(0, sequences)
     new_offsets = offsets_of(offsets[1:].index_select(0, sequences) - starts)
-    shifts = (starts - new_offsets[:-1]).index_select(0, owners(new_offsets))
-    return shifts.add_(torch.arange(len(shifts), device=offsets.device)), new_offsets
+    owner = owners(new_offsets, capacity)
+    shifts = torch.nn.functional.pad(starts - new_offsets[:-1], (0, 1), value=-(capacity or 0)).index_select(0, owner)
+    return shifts.add_(torch.arange(len(owner), device=offsets.device)).clamp_(min=0), new_offsets
 
 
 def chunks(offsets: Tensor, items: int) -> Iterator[tuple[int, int]]:
@@ -56,7 +65,7 @@ def padded_groups(offsets: Tensor, items: int) -> Iterator[tuple[Tensor, Tensor,
 
 def rank_within(offsets: Tensor, *keys: Tensor) -> Tensor:
     """Each item's place in its sequence, from 0, by descending `keys`: the first decides, later ones break ties."""
-    owner = owners(offsets)
+    owner = owners(offsets, len(keys[0]))
     places = order = torch.arange(len(owner), device=offsets.device)
     for key in reversed(keys):
         order = order[key[order].argsort(descending=True, stable=True)]

@@ -28,17 +28,27 @@ class Records(NamedTuple):
         return cls(records[:, 0], halves[:, 2], halves[:, 3])
 
 
-def step_torch(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float) -> Tensor:
+def exact_sums(values: Tensor, places: Tensor, count: int) -> Tensor:
+    """Sums in fixed point, 30 bits below the largest value, so the order of a GPU's additions is of no account."""
+    unit = (values.abs().amax().double().clamp(min=1e-30).log2().ceil() - 30).exp2()
+    totals = values.new_zeros(count, dtype=torch.int64).index_add_(0, places, (values.double() / unit).round_().long())
+    return (totals.double() * unit).float()
+
+
+def step_torch(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float | Tensor) -> Tensor:
     """Add `update` to the flat `weights`, adaptively if `damping` is positive, after `votes` votes have been cast.
 
     Returns the step taken at each of `update.cells`: at a cell's first occurrence, and zero at its others.
     """
-    cells, (lag, squares, scratch) = update.cells, Records.of(records)
-    steps = scratch.index_add_(0, cells, update.values).index_select(0, cells)
+    (cells, values), (lag, squares, scratch) = update, Records.of(records)
+    if not len(cells):
+        return values
     places = torch.arange(len(cells), dtype=torch.int32, device=cells.device)
-    owner = scratch.view(torch.int32).scatter_reduce_(0, cells, places, "amin", include_self=False)
-    steps *= owner.index_select(0, cells) == places
+    firsts = (
+        scratch.view(torch.int32).scatter_reduce_(0, cells, places, "amin", include_self=False).index_select(0, cells)
+    )
     scratch.index_fill_(0, cells, 0)
+    steps = exact_sums(values, firsts, len(cells))
     if damping:
         scales = squares.index_add_(0, cells, steps * steps).index_select(0, cells).add_(damping).sqrt_()
         steps = steps.mul_(GRID).div_(scales).round_().div_(GRID)
@@ -47,11 +57,11 @@ def step_torch(weights: Tensor, records: Tensor, update: Update, damping: float,
     return steps
 
 
-def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float) -> Tensor:
+def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float | Tensor) -> Tensor:
     """`step_torch`, by a kernel where the device has one."""
     if not weights.is_cpu:
         return step_torch(weights, records, update, damping, votes)
     from vptorch.ops.step_numba import step_cells
 
     arrays = (tensor.numpy() for tensor in (weights, records, *update))
-    return torch.from_numpy(step_cells(*arrays, damping, votes, GRID))
+    return torch.from_numpy(step_cells(*arrays, damping, float(votes), GRID))

@@ -146,7 +146,7 @@ def search(
 ) -> tuple[Tensor, Tensor]:
     values, bounds, *lattice = map(array, (emissions, offsets, transitions, start, end))
     live = _ALL_LIVE if mask is None else array(mask)
-    path, scores = np.empty(len(values), np.int64), np.empty(len(bounds) - 1, values.dtype)
+    path, scores = np.zeros(len(values), np.int64), np.empty(len(bounds) - 1, values.dtype)
     arguments = (values, bounds, live, *lattice, path, scores)
     shares = share_count(len(scores), len(path) * lattice[0].size)
     if shares == 1:

@@ -55,8 +55,8 @@ def search_padded(
 def search(
     emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """`search_padded` for packed sentences."""
-    path = offsets.new_full((len(emissions),), -1)
+    """`search_padded` for packed sentences. Any tokens past the last offset are padding, and get tag 0."""
+    path = offsets.new_zeros(len(emissions)) if mask is None else mask.long() - 1
     scores = emissions.new_zeros(len(offsets) - 1)
     for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
         live = live if mask is None else live & mask[tokens]

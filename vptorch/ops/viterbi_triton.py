@@ -97,7 +97,7 @@ def search(
     emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
     (tokens, emitted), (states, tags), sentences = emissions.shape, transitions.shape, len(offsets) - 1
-    path, scores = offsets.new_empty(tokens), emissions.new_zeros(sentences)
+    path, scores = offsets.new_zeros(tokens), emissions.new_zeros(sentences)
     if tokens:
         forward = emissions.new_empty(sentences, 2, states)
         pointers = offsets.new_empty(tokens, states, dtype=torch.uint8 if tags <= 256 else torch.int32)

@@ -3,6 +3,9 @@
 Tags have parts, such as a span position and a type, and the table has a column per part: a tag scores the sum of its
 parts. Transitions use the same mechanism, with the previous state's parts as the features; they are the shared rows.
 At second order a state is a pair of tags, and the pair is one more part. Before a sentence stands tag 0.
+
+A batch may have two extras. "allowed" (tokens, tags) holds partial labels or forced tags. "pairs" (tokens, slots) holds
+features that score transitions: each owns a shared row per part of the previous tag.
 """
 
 import math
@@ -12,7 +15,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from vptorch.ops.kbest import kbest_paths
 from vptorch.ops.matrices import Bags, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.viterbi import best_paths
@@ -23,6 +25,8 @@ from vptorch.structures.base import Batch, Structure, count_votes, lower_gold
 class Grammar:
     """Boolean tables: `parts` (tags, parts); which tag may `follow` (previous, next), `open` and `close` (tags,)."""
 
+    tag_names: list[str]
+    part_names: list[str]
     parts: Tensor
     follow: Tensor
     open: Tensor
@@ -39,31 +43,40 @@ def _penalty(allowed: Tensor) -> Tensor:
 
 
 class Chain(Structure):
-    """With `crossed`, the input's features score tag pairs too; otherwise pairs get transitions alone."""
+    """With `crossed`, all features score tag pairs too. `pair_features` counts those that score transitions alone."""
 
-    def __init__(self, features: int, grammar: Grammar, order: int = 1, crossed: bool = False) -> None:
-        self.features, self.order, self.crossed = features, order, crossed and order == 2
+    def __init__(
+        self, features: int, grammar: Grammar, order: int = 1, crossed: bool = False, pair_features: int = 0
+    ) -> None:
+        self.features, self.crossed, self.paired = features, crossed, order == 2 or pair_features > 0
         self.tags, tag_parts = grammar.parts.shape
-        self.states = self.tags**order
+        self.states = self.tags**2 if self.paired else self.tags
         state = torch.arange(self.states)
         tag = state % self.tags
-        live = grammar.pairs.flatten() if order == 2 else torch.ones(self.tags, dtype=torch.bool)
+        live = grammar.pairs.flatten() if self.paired else torch.ones(self.tags, dtype=torch.bool)
+        names = grammar.tag_names
+        pair_names = [(names[a], names[b]) for a, b in grammar.pairs.nonzero().tolist()] if order == 2 else []
 
         # An emission is a tag or, if crossed, a state. `parts` is (emissions, columns).
-        parts = torch.cat([grammar.parts[tag], one_hot(state)[:, live]], 1) if self.crossed else grammar.parts
+        parts = torch.cat([grammar.parts[tag], one_hot(state)[:, live]], 1) if crossed else grammar.parts
         self.parts, self.columns = parts.float(), parts.shape[1]
-        self.whole = torch.equal(self.parts, torch.eye(len(parts), dtype=torch.float32))
+        self.column_names = [*grammar.part_names, *pair_names][: self.columns]
+        self.whole = len(parts) == self.columns and bool(parts.diag().all()) and int(parts.sum()) == self.columns
+        self.most_parts = int(parts.sum(1).max())
 
         # Shared rows: an unused row 0, the parts, the pairs, the start and the end. A state reads its own.
+        self.context_names = [None, *grammar.part_names, *pair_names, ("start",), ("end",)]
+        self.context_rows = len(self.context_names)
         rows = (grammar.parts * torch.arange(1, tag_parts + 1)).topk(int(grammar.parts.sum(1).max())).values[tag]
         if order == 2:
             rows = torch.cat([rows, ((tag_parts + live.cumsum(0)) * live)[:, None]], 1)
-        self.shared_rows = int(rows.max()) + 3
-        borders = pad(torch.arange(self.shared_rows - 2, self.shared_rows)[:, None], (0, rows.shape[1] - 1))
+        borders = pad(torch.arange(self.context_rows - 2, self.context_rows)[:, None], (0, rows.shape[1] - 1))
         self.contexts = Bags(torch.cat([rows, borders]))  # a row for each state, then the start and the end
+        self.shared_rows = self.context_rows + pair_features * self.columns
 
-        self.successors = (state[:, None] * self.tags + torch.arange(self.tags)) % len(parts)  # (states, tags)
+        self.successors = (state[:, None] * self.tags + torch.arange(self.tags)) % self.states if crossed else None
         self.emission_of = state % len(parts)
+        self.signs = torch.tensor([[1], [-1]], dtype=torch.float32)
         self.forbid_step = _penalty(grammar.follow[tag] & live[:, None])
         self.forbid_start = _penalty(grammar.open[tag] & (state < self.tags))
         self.forbid_end = _penalty(grammar.close[tag])
@@ -72,54 +85,101 @@ class Chain(Structure):
     def width(self) -> int:
         return max(self.states, self.columns)
 
-    def emissions(self, scores: Tensor) -> Tensor:
-        """Part scores (..., columns) to emission scores."""
+    def of_parts(self, scores: Tensor) -> Tensor:
+        """Part scores (..., columns) to the scores of tags or, if crossed, states."""
         return scores if self.whole else scores @ self.parts.T
 
-    def lattice(self, shared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def emissions(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
+        """(tokens, groups, tags), where there is one group, or one per previous tag."""
+        emissions = self.of_parts(scores).unflatten(1, (-1, self.tags))
+        if "pairs" not in batch.extras:
+            return emissions
+        pairs = Bags(batch.extras["pairs"]) @ shared[self.context_rows :].reshape(-1, self.columns**2)
+        return self.parts @ self.of_parts(pairs.unflatten(1, (self.columns, self.columns))) + emissions
+
+    def steps(self, shared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Transitions (states, tags), start (states,) and end (states,), with −inf where the grammar forbids."""
-        scores = self.emissions(self.contexts @ shared)
-        steps = scores[:-2].gather(1, self.successors) if self.crossed else scores[:-2]
-        start, end = scores[-2:].index_select(1, self.emission_of)
+        scores = self.of_parts(self.contexts @ shared)
+        steps = scores[:-2] if self.successors is None else scores[:-2].gather(1, self.successors)
+        start, end = scores[-2:].index_select(1, self.emission_of) if self.paired else scores[-2:]
         return steps + self.forbid_step, start + self.forbid_start, end + self.forbid_end
 
-    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
-        return best_paths(self.emissions(scores), batch.offsets, None, *self.lattice(shared))[0]
+    def lattice(self, scores: Tensor, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Emissions (tokens, tags or states), −inf where they are not allowed, and `steps`."""
+        return _only(self.emissions(scores, shared, batch), batch), *self.steps(shared)
 
-    def decode_kbest(self, scores: Tensor, shared: Tensor, batch: Batch, k: int) -> tuple[Tensor, Tensor]:
-        """Tags (k, tokens) and scores (sentences, k); a path that does not exist scores −inf."""
-        return kbest_paths(self.emissions(scores), batch.offsets, *self.lattice(shared), k)
+    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
+        emissions, *steps = self.lattice(scores, shared, batch)
+        return best_paths(emissions, batch.offsets, None, *steps)[0]
 
     def contrast(self, scores: Tensor, shared: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
-        emissions = self.emissions(scores)
-        lower_gold(emissions.unflatten(1, (-1, self.tags)), batch.targets, margin)
-        return batch.targets, best_paths(emissions, batch.offsets, None, *self.lattice(shared))[0]
+        """With partial labels, gold is the best path that agrees with them."""
+        emissions, steps, gold = self.emissions(scores, shared, batch), self.steps(shared), batch.targets
+        if "allowed" in batch.extras:
+            gold = best_paths(_only(emissions, batch), batch.offsets, None, *steps)[0]
+            emissions = emissions.sub_(batch.extras["allowed"][:, None] * margin)
+        else:
+            emissions = lower_gold(emissions, gold, margin)
+        return gold, best_paths(emissions.flatten(1), batch.offsets, None, *steps)[0]
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         borders = boundaries(batch.offsets, len(gold))
         first, last = borders[:-1], borders[1:]
         states = tags = torch.stack([gold, predicted])
-        if self.order == 2:
+        if self.paired:
             states = tags.roll(1, 1).masked_fill_(first, 0).mul_(self.tags).add_(tags)
         emitted = states if self.crossed else tags
+        signs = batch.weighted(self.signs.expand_as(tags))
 
-        wrong = (emitted[0] != emitted[1]).nonzero()[:, 0]
-        gold_parts, predicted_parts = (self.parts.index_select(0, row) for row in emitted.index_select(1, wrong))
-        emissions = batch.inputs[wrong].direction(gold_parts - predicted_parts)
+        def where_wrong(outputs: Tensor) -> tuple[Tensor | slice, Tensor]:
+            """The tokens whose gold and predicted `outputs` differ, and those outputs. With fixed shapes, all tokens."""
+            wrong = slice(None) if batch.padded else (outputs[0] != outputs[1]).nonzero()[:, 0]
+            return wrong, outputs[:, wrong]
 
-        kinds = len(self.parts)
+        def residual(parts: Tensor, wrong: Tensor | slice) -> Tensor:
+            return (
+                (parts[0] - parts[1]) * signs[0, wrong, None] if "importance" in batch.extras else parts[0] - parts[1]
+            )
+
+        def parts_of(outputs: Tensor) -> Tensor:
+            return self.parts.index_select(0, outputs.flatten()).unflatten(0, outputs.shape)
+
+        wrong, outputs = where_wrong(emitted)
+        most = 2 * self.most_parts if batch.padded else None
+        updates = [batch.inputs[wrong].direction(residual(parts_of(outputs), wrong), most)]
+
+        kinds, first_shared = len(self.parts), self.features * self.columns
         edges = torch.add(emitted, states.roll(1, 1).masked_fill_(first, self.states), alpha=kinds)
-        signs = self.parts.new_tensor([[1], [-1]])
-        counts = self.parts.new_zeros(self.states + 2, kinds)
-        counts.view(-1).index_add_(0, edges.flatten(), signs.expand_as(edges).flatten())
+        # Importances may be fractions, whose sums in float64 leave no rounding where gold and prediction agree.
+        signs = signs.double() if "importance" in batch.extras else signs
+        counts = signs.new_zeros(self.states + 2, kinds)
+        counts.view(-1).index_add_(0, edges.flatten(), signs.flatten())
         counts[-1].index_add_(0, emitted.flatten(), (signs * last).flatten())
-        transitions = self.contexts.direction(counts if self.whole else counts @ self.parts)
-        return Update.join([emissions, transitions.shifted(self.features * self.columns)])
+        counts = counts.float() if self.whole else counts.float() @ self.parts
+        updates.append(self.contexts.direction(counts, most and self.columns).shifted(first_shared))
+
+        if "pairs" in batch.extras:
+            wrong, outputs = where_wrong(states)
+            both = parts_of(outputs // self.tags)[..., None] * parts_of(outputs % self.tags)[..., None, :]
+            pairs = Bags(batch.extras["pairs"][wrong])
+            update = pairs.direction(residual(both.flatten(2), wrong).float(), most and most * self.most_parts)
+            updates.append(update.shifted(first_shared + self.context_rows * self.columns))
+        return Update.join(updates)
 
     def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
         paths = [self.decode(*hypothesis, batch) for hypothesis in zip(scores.unbind(1), shared.unbind(1), strict=True)]
         return count_votes(torch.stack(paths, 1), votes, self.tags)
 
     def elect(self, tally: Tensor, batch: Batch) -> Tensor:
-        legal = (self.forbid_step, self.forbid_start, self.forbid_end)
-        return best_paths(tally, batch.offsets, None, *(penalty.double() for penalty in legal))[0]
+        return self.best_legal(tally, batch)[0]
+
+    def best_legal(self, gains: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The legal, allowed paths with the largest sums of `gains` (tokens, tags), and those sums."""
+        legal = (penalty.to(gains) for penalty in (self.forbid_step, self.forbid_start, self.forbid_end))
+        return best_paths(_only(gains[:, None], batch), batch.offsets, None, *legal)
+
+
+def _only(emissions: Tensor, batch: Batch) -> Tensor:
+    if "allowed" in batch.extras:
+        emissions = emissions.masked_fill(~batch.extras["allowed"][:, None], -math.inf)
+    return emissions.flatten(1)

@@ -17,11 +17,10 @@ class Classes(Structure):
         return batch.targets, self.decode(lower_gold(scores, batch.targets, margin), shared, batch)
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
-        wrong = (gold != predicted).float()[:, None]
+        wrong = batch.weighted((gold != predicted).float())[:, None]
         residual = wrong.new_zeros(len(wrong), self.columns)
-        return batch.inputs.direction(
-            residual.scatter_(1, predicted[:, None], -wrong).scatter_(1, gold[:, None], wrong)
-        )
+        residual.scatter_(1, predicted[:, None], -wrong).scatter_(1, gold[:, None], wrong)
+        return batch.inputs.direction(residual, 2 if batch.padded else None)
 
     def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
         return count_votes(self.decode(scores, shared, batch), votes, self.columns)

@@ -32,7 +32,7 @@ class Candidates(Structure):
         return (places.float() + 2).log2().reciprocal() if self.graded else (places == 0).float()
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
-        return batch.inputs.direction((gold - predicted)[:, None])
+        return batch.inputs.direction(batch.weighted(gold - predicted)[:, None], 1 if batch.padded else None)
 
     def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
         """A hypothesis votes for its top candidate; candidates that tie for the top share its votes."""

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
-from vptorch.errors import check_choice
+from vptorch.data.spool import Spool
+from vptorch.errors import InputError, check_choice
 from vptorch.learner.rules import Rule
 from vptorch.structures.base import Batch, Structure
 from vptorch.tasks.settings import Settings
@@ -17,21 +19,14 @@ if TYPE_CHECKING:
 TASKS = ("tagging", "classification", "ranking")
 Tensors = dict[str, dict[str, Tensor]]  # by group and name
 State = tuple[dict[str, Any], Tensors]  # JSON values, and tensors
+Corpus = Batch | Spool[Batch]
 
 
-class Task(ABC):
-    """Encodes examples for a structure and turns its outputs back into the user's terms. It holds no weights."""
+class Codec(ABC):
+    """Encodes the user's examples, and turns outputs back into the user's terms. It holds no weights."""
 
     name: ClassVar[str]
     unit: ClassVar[str]  # what an item is called
-    width: int  # input columns or features
-    structure: Structure
-    settings: Settings
-
-    @classmethod
-    @abstractmethod
-    def fit(cls, examples: Any, settings: Settings) -> tuple[Self, Batch]:
-        """Learn the vocabulary, labels and scales from training examples, and encode them."""
 
     @abstractmethod
     def encode(self, examples: Any) -> Batch:
@@ -39,7 +34,7 @@ class Task(ABC):
 
     @abstractmethod
     def outputs(self, predicted: Tensor, examples: Any) -> Any:
-        """The structure's output for `encode(examples)`, as the user expects it."""
+        """The output for `encode(examples)`, as the user expects it."""
 
     @abstractmethod
     def evaluation(self, examples: Any) -> tuple[Batch, "Accuracy | RankingMetrics"]:
@@ -49,12 +44,30 @@ class Task(ABC):
     def measure(self, metric: Any, predicted: Tensor, batch: Batch) -> None:
         """Add part of an evaluation to its metric."""
 
+
+class Task(Codec):
+    """A codec for one of the perceptron's structures."""
+
+    remedy: ClassVar[str] = "use fewer features"  # for weight tables that do not fit in memory
+    width: int  # input columns or features
+    structure: Structure
+    settings: Settings
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, examples: Any, settings: Settings) -> tuple[Self, Corpus]:
+        """Learn the vocabulary, labels and scales from training examples, and encode them."""
+
+    def extended(self, examples: Any, settings: Settings, weights: Tensor) -> tuple[Self, Corpus, Tensor]:
+        """`fit` from this task onwards. Also returns a table of this task's as a table of the new one's."""
+        raise InputError(f"only a tagger can start warm, and this model is for {self.name}")
+
     @abstractmethod
     def adaptive_defaults(self) -> Rule:
         """The adaptive rule's settings for this task, chosen on development data."""
 
     @abstractmethod
-    def default_batch_size(self, corpus: Batch) -> int: ...
+    def default_batch_size(self, examples: int) -> int: ...
 
     @abstractmethod
     def state(self) -> State: ...
@@ -62,6 +75,9 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Self: ...
+
+    def to(self, device: torch.device) -> None:
+        self.structure.to(device)
 
     def keeping(self, used: Tensor) -> tuple[Self, Tensor] | None:
         """The task without features whose rows are not `used`, and the rows that it keeps. None if it keeps all."""
@@ -86,10 +102,10 @@ class Task(ABC):
         )
 
 
-def even_batches(corpus: Batch, per_epoch: int) -> int:
+def even_batches(examples: int, per_epoch: int) -> int:
     """The batch size that gives `per_epoch` updates an epoch, or more once batches would pass 1,024 examples."""
-    batches = max(per_epoch, -(-len(corpus) // 1024))
-    return max(-(-len(corpus) // batches), 2)
+    batches = max(per_epoch, -(-examples // 1024))
+    return max(-(-examples // batches), 2)
 
 
 def task_named(name: str) -> type[Task]:

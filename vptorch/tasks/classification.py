@@ -92,8 +92,8 @@ class Classification(Task):
     def adaptive_defaults(self) -> Rule:
         return Rule() if self.online else Rule(damping=30.0, margin=0.04 * float(self.scaling.size))
 
-    def default_batch_size(self, corpus: Batch) -> int:
-        return KERNEL_BLOCK if self.online else even_batches(corpus, 64)
+    def default_batch_size(self, examples: int) -> int:
+        return KERNEL_BLOCK if self.online else even_batches(examples, 64)
 
     def keeping(self, used: Tensor) -> tuple[Classification, Tensor] | None:
         rows = used.nonzero()[:, 0]

@@ -1,10 +1,12 @@
-"""A trained model, and prediction in its four modes."""
+"""Trained models, and the perceptron's four modes of prediction."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -15,44 +17,104 @@ from vptorch.learner.learner import Learner
 from vptorch.learner.voting import tally
 from vptorch.ops.packing import chunks
 from vptorch.structures.base import Batch
-from vptorch.tasks.base import Task
+from vptorch.tasks.base import Codec, Task
 from vptorch.tasks.settings import MODES
 
 CHUNK_NUMBERS = 1 << 22  # examples are decoded in chunks of about this many scores
+Decoder = Callable[[Batch], Tensor]
+
+
+class BaseModel(ABC):
+    """Prediction and evaluation, for perceptrons and for gradient-trained taggers."""
+
+    task: Codec
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device: ...
+
+    @property
+    @abstractmethod
+    def chunk_items(self) -> int: ...
+
+    @abstractmethod
+    def to(self, device: torch.device) -> Self: ...
+
+    @abstractmethod
+    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
+        """A function from a batch on the model's device to its output."""
+
+    def chunks(self, corpus: Batch) -> Iterator[Batch]:
+        """A corpus in pieces of bounded size, on the model's device."""
+        if len(corpus.inputs) <= self.chunk_items:
+            yield corpus.to(self.device)
+            return
+        for first, stop in chunks(corpus.offsets, self.chunk_items):
+            yield corpus[first:stop].to(self.device)
+
+    def apply(self, function: Decoder, examples: Any) -> Tensor:
+        """A function's values for all items of `examples`, on the CPU."""
+        kind = self.device.type
+        with torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext():
+            values = [function(batch) for batch in self.chunks(self.task.encode(examples))]
+        return (values[0] if len(values) == 1 else torch.cat(values)).cpu()
+
+    def predict(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> Any:
+        return self.task.outputs(self.apply(self.decoder(mode, max_voters), examples), examples)
+
+    def evaluate(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> dict[str, float]:
+        """The task's figures on labelled examples, headline first."""
+        corpus, metric = self.task.evaluation(examples)
+        metric, decode = metric.to(self.device), self.decoder(mode, max_voters)
+        metric.distributed_available_fn = bool  # always false: this process has all the examples
+        for batch in self.chunks(corpus):
+            self.task.measure(metric, decode(batch), batch)
+        return {name: float(value) for name, value in metric.figures().items()}
 
 
 @dataclass
-class Model:
-    """The `averaged` and `last` tables have the structure's shape. Only training with `vote` keeps a `history`."""
+class Model(BaseModel):
+    """The tables have the structure's shape. Training with `vote` keeps a `history`; pruning keeps `averaged` alone."""
 
     task: Task
     averaged: Tensor
-    last: Tensor
-    history: History | None
+    last: Tensor | None = None
+    history: History | None = None
 
     def __post_init__(self) -> None:
-        self.generator = torch.Generator().manual_seed(self.task.settings.seed)
+        self.generator = torch.Generator().manual_seed(int(self.task.settings.seed))
 
     @classmethod
     def of(cls, task: Task, learner: Learner) -> Model:
         """The learner's present state. It shares `last` with the learner."""
         return cls(task, learner.averaged(), learner.weights, learner.history())
 
-    def to(self, device: torch.device) -> Model:
-        if self.last.device == device:
-            return self
-        self.task.structure.to(device)
-        self.averaged, self.last = self.averaged.to(device), self.last.to(device)
-        self.history = self.history and self.history.to(device)
+    @property
+    def device(self) -> torch.device:
+        return self.averaged.device
+
+    @property
+    def chunk_items(self) -> int:
+        return max(1, CHUNK_NUMBERS // self.task.structure.width)
+
+    def to(self, device: torch.device) -> Self:
+        if self.device != device:
+            self.task.to(device)
+            self.averaged, self.last = self.averaged.to(device), None if self.last is None else self.last.to(device)
+            self.history = self.history and self.history.to(device)
         return self
 
     def weights(self, mode: str) -> Tensor:
         """The one table that a mode predicts with. "sampled" draws anew at every call."""
-        check_choice("mode", mode, [mode for mode in MODES if mode != "voted"])
-        if mode != "sampled":
-            return self.averaged if mode == "averaged" else self.last
-        history = self._history(mode)
-        return history.hypothesis(history.draw(self.generator), self.task.structure.shape)
+        if mode == "averaged":
+            return self.averaged
+        check_choice("mode", mode, ("averaged", "sampled", "last"))
+        if mode == "sampled":
+            history = self._history(mode)
+            return history.hypothesis(history.draw(self.generator), self.task.structure.shape)
+        if self.last is None:
+            raise InputError("mode 'last' needs the last weights, which a pruned model lacks")
+        return self.last
 
     def _history(self, mode: str, max_voters: int | None = None) -> History:
         if self.history is None:
@@ -62,8 +124,7 @@ class Model:
         check_count("max_voters", max_voters)
         return self.history.thinned(max_voters)
 
-    def decoder(self, mode: str, max_voters: int | None = None) -> Callable[[Batch], Tensor]:
-        """A function from a batch on the model's device to the structure's output."""
+    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
         check_choice("mode", mode, MODES)
         structure = self.task.structure
         if mode == "voted":
@@ -71,23 +132,6 @@ class Model:
             return lambda batch: self.task.elect(tally(structure, history, batch), batch, self.averaged)
         weights = self.weights(mode)
         return lambda batch: structure.decode(*structure.score(weights, batch), batch)
-
-    def chunks(self, corpus: Batch) -> Iterator[Batch]:
-        """A corpus in pieces of bounded size, on the model's device."""
-        items = max(1, CHUNK_NUMBERS // self.task.structure.width)
-        if len(corpus.inputs) <= items:
-            yield corpus.to(self.last.device)
-            return
-        for first, stop in chunks(corpus.offsets, items):
-            yield corpus[first:stop].to(self.last.device)
-
-    def apply(self, function: Callable[[Batch], Tensor], examples: Any) -> Tensor:
-        """A function's values for all items of `examples`, on the CPU."""
-        with torch.autocast(self.last.device.type, enabled=False):
-            return torch.cat([function(batch).cpu() for batch in self.chunks(self.task.encode(examples))])
-
-    def predict(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> Any:
-        return self.task.outputs(self.apply(self.decoder(mode, max_voters), examples), examples)
 
     def scores(self, examples: Any, mode: str = "averaged") -> Tensor:
         """(items, columns) under one table."""
@@ -99,22 +143,21 @@ class Model:
         history = self._history("voted", max_voters)
         return self.apply(lambda batch: tally(self.task.structure, history, batch) / history.votes.sum(), examples)
 
-    def evaluate(self, examples: Any, mode: str = "averaged") -> dict[str, float]:
-        """The task's figures on labelled examples, headline first."""
-        corpus, metric = self.task.evaluation(examples)
-        metric, decode = metric.to(self.last.device), self.decoder(mode)
-        for batch in self.chunks(corpus):
-            self.task.measure(metric, decode(batch), batch)
-        return {name: float(value) for name, value in metric.figures().items()}
+    def pruned(self, threshold: float) -> Model:
+        """With the averaged weights alone, and without features' weights that are smaller than `threshold`."""
+        averaged, features = self.averaged.clone(), self.task.structure.features
+        averaged[:features] *= averaged[:features].abs() >= threshold
+        return Model(self.task, averaged)
 
     def compact(self) -> Model:
         """The same model without the features that no hypothesis gives a weight."""
-        structure, history = self.task.structure, self.history
-        used = self.averaged.any(1) | self.last.any(1)
+        structure, history, last = self.task.structure, self.history, self.last
+        used = self.averaged.any(1) if last is None else self.averaged.any(1) | last.any(1)
         if history is not None:
             used[history.cells // structure.columns] = True
         if (kept := self.task.keeping(used[: structure.features].cpu())) is None:
             return self
         rows = torch.cat([kept[1], torch.arange(structure.features, len(used))]).to(used.device)
+        kept[0].to(used.device)
         history = history and history.restricted(rows, structure.shape)
-        return Model(kept[0], self.averaged[rows], self.last[rows], history).to(used.device)
+        return Model(kept[0], self.averaged[rows], None if last is None else last[rows], history)

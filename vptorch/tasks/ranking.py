@@ -92,8 +92,8 @@ class Ranking(Task):
     def adaptive_defaults(self) -> Rule:
         return Rule(damping=100.0, margin=3.0)
 
-    def default_batch_size(self, corpus: Batch) -> int:
-        return even_batches(corpus, 16)
+    def default_batch_size(self, examples: int) -> int:
+        return even_batches(examples, 16)
 
     def state(self) -> State:
         return {}, {"scaling": vars(self.scaling)}

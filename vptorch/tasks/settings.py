@@ -1,11 +1,16 @@
 """Everything that shapes a model, checked in one place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import Any
 
 from vptorch.data.spans import SCHEMES
 from vptorch.errors import InputError, check_choice, check_count, check_number
 
 MODES = ("averaged", "voted", "sampled", "last")
+#: The settings that a warm start cannot change, since the weights mean something only under them.
+STRUCTURAL = ("features", "order", "scheme", "inner_scheme", "parts", "table_size", "encoder", "encoder_layers")
+UNSAVED = ("transforms", "device")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Settings:
     scheme: str = "auto"
     inner_scheme: str = "auto"
     parts: bool = True
+    table_size: int | None = None
+    transforms: dict[str, Any] | None = None
+    encoder: str | None = None
+    encoder_layers: list[int] | None = None
+    device: Any = "cpu"  # where the encoder runs while a corpus is encoded
 
     kernel: str = "linear"
     degree: int = 3
@@ -34,7 +44,19 @@ class Settings:
 
     update: str = "graded"
 
+    def saved(self) -> dict[str, Any]:
+        """As plain values. The task saves what it can of `transforms`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in UNSAVED}
+        return {name: plain(value) for name, value in values.items()}
+
     def __post_init__(self) -> None:
+        for name in ("features", "encoder", "encoder_layers"):
+            object.__setattr__(self, name, plain(getattr(self, name)))
+        if not isinstance(self.features, str | list):
+            raise InputError(f"features must be a name, a list of templates or a path, got {self.features!r:.60}")
+        check_count("table_size", 1 if self.table_size is None else self.table_size)
+        if self.table_size and (self.min_count > 1 or self.table_size >= 1 << 31):
+            raise InputError("table_size must be below 2^31, and hashed features have no counts for min_count")
         check_choice("rule", self.rule, ("adaptive", "classic"))
         check_choice("order", self.order, (1, 2))
         check_choice("scheme", self.scheme, ("auto", "plain", *SCHEMES))
@@ -51,3 +73,16 @@ class Settings:
         check_number("dropout", self.dropout or 0, below=1)
         if 0 in (self.damping, self.gamma):
             raise InputError("damping and gamma must be above 0")
+
+
+def plain(value: Any) -> Any:
+    """Paths, tuples and NumPy scalars as JSON and weights-only checkpoints can hold them."""
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return str(value) if isinstance(value, PathLike) else value.item() if hasattr(value, "item") else value
+
+
+def check_same(chosen: dict[str, Any], saved: dict[str, Any]) -> None:
+    for name in sorted(chosen.keys() & saved.keys()):
+        if plain(chosen[name]) != saved[name]:
+            raise InputError(f"{name} is {chosen[name]!r} here, but the model was trained with {saved[name]!r}")

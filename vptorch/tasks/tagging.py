@@ -1,119 +1,123 @@
-"""Sequence tagging: templates and a tag set around a chain."""
+"""Sequence tagging: features and a tag set around a chain."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from vptorch.data.tagset import Tagset
-from vptorch.data.text import Column, Layout, Text
+from vptorch.data.spool import Spool, mapped, pieces_of
+from vptorch.data.text import Text
 from vptorch.errors import InputError
-from vptorch.features.featurizer import Featurizer
-from vptorch.features.presets import templates_for
-from vptorch.features.vocabulary import Vocabulary
+from vptorch.features.inputs import Inputs
 from vptorch.learner.rules import Rule
-from vptorch.ops.matrices import Bags
+from vptorch.ops.memory import zeros
+from vptorch.ops.packing import owners
 from vptorch.structures.base import Batch
 from vptorch.structures.chain import Chain
-from vptorch.tasks.base import State, Task, Tensors, even_batches
+from vptorch.tasks.base import Corpus, State, Task, Tensors, even_batches
+from vptorch.tasks.schema import Schema, TextCodec
 from vptorch.tasks.settings import Settings
 
-if TYPE_CHECKING:
-    from vptorch.metrics import SpanF1
-
-MAX_SECOND_ORDER_TAGS = 200
+MAX_PAIRED_TAGS = 200
 MAX_CROSSED_PAIRS = 32  # with more legal tag pairs, crossing every feature with them costs too much memory
 
 
 @dataclass
-class Tagging(Task):
-    """Tokens have `width` input columns. `tags_in_input` are the tags that were also values of the last one."""
+class Tagging(TextCodec, Task):
+    """`crossed` says whether all features score tag pairs; None decides by the number of pairs."""
 
     settings: Settings
-    featurizer: Featurizer
-    tagset: Tagset
-    width: int
-    layout: Layout | None
-    tags_in_input: list[str]
+    schema: Schema
+    inputs: Inputs
+    crossed: bool | None = None
 
-    name, unit = "tagging", "tokens"
+    name = "tagging"
+    remedy = "set min_count to leave out rare features, or table_size to hash them into fewer rows"
 
     def __post_init__(self) -> None:
-        order, tags = self.settings.order, len(self.tagset.states)
-        if order == 2 and tags > MAX_SECOND_ORDER_TAGS:
-            raise InputError(f"order=2 takes up to {MAX_SECOND_ORDER_TAGS} tags, and this data has {tags}; use order=1")
-        grammar = self.tagset.grammar(self.settings.parts)
-        crossed = int(grammar.pairs.sum()) <= MAX_CROSSED_PAIRS
-        self.structure: Chain = Chain(len(self.featurizer.vocabulary), grammar, order, crossed)
+        tagset, order, pairs = self.schema.tagset, self.settings.order, len(self.inputs.pairs or ())
+        if (order == 2 or pairs) and len(tagset.states) > MAX_PAIRED_TAGS:
+            cause = "order=2" if order == 2 else "a template with the previous tag"
+            raise InputError(f"{cause} takes up to {MAX_PAIRED_TAGS} tags, and this data has {len(tagset.states)}")
+        grammar = tagset.grammar(self.settings.parts)
+        if self.crossed is None:
+            few = int(grammar.pairs.sum()) <= MAX_CROSSED_PAIRS
+            self.crossed = order == 2 and few and not pairs
+        self.width = self.schema.width
+        self.structure: Chain = Chain(len(self.inputs), grammar, order, self.crossed, pairs)
 
     @classmethod
-    def fit(cls, examples: Text, settings: Settings) -> tuple[Tagging, Batch]:
-        if not examples.tokens:
-            raise InputError("the training corpus is empty: it holds no tokens")
-        tagset = Tagset.recognise(examples, settings.scheme, settings.inner_scheme)
-        featurizer = Featurizer(templates_for(settings.features, len(examples.columns)))
-        inputs = featurizer(examples, grow=True)
-        if settings.min_count > 1:
-            kept = torch.bincount(inputs.ids.flatten(), minlength=len(featurizer.vocabulary)) >= settings.min_count
-            kept[0] = True
-            featurizer = featurizer.keeping(kept.nonzero()[:, 0])
-            inputs = Bags(((kept.cumsum(0) - 1) * kept).int()[inputs.ids])
-        tags_in_input = sorted(set(tagset.labels).intersection(examples.columns[-1].values))
-        task = cls(settings, featurizer, tagset, len(examples.columns), examples.layout, tags_in_input)
-        return task, Batch(inputs, examples.offsets, tagset.encode(examples))
+    def fit(
+        cls, examples: Text | Spool[Text], settings: Settings, previous: Tagging | None = None
+    ) -> tuple[Tagging, Corpus]:
+        texts = pieces_of(examples)
+        schema = Schema.fit(texts, settings.scheme, settings.inner_scheme, previous.schema if previous else None)
+        inputs = previous.inputs.copy() if previous else Inputs.new(schema.width, settings)
+        encode, finish = inputs.fitting(examples, settings.min_count)
+
+        def labelled(text: Text) -> Batch:
+            matrix, extras = encode(schema.checked(text))
+            if schema.partial:
+                extras["allowed"] = schema.allowed(text)
+            if text.weights is not None:  # the adaptive rule's defaults assume a mean of 1
+                weights = text.weights / text.weights.mean() if settings.rule == "adaptive" else text.weights
+                extras["importance"] = weights[owners(text.offsets)]
+            return Batch(matrix, text.offsets, schema.tagset.encode(text), extras)
+
+        corpus = finish(mapped(examples, labelled))
+        return cls(settings, schema, inputs, previous.crossed if previous else None), corpus
+
+    def extended(self, examples: Any, settings: Settings, weights: Tensor) -> tuple[Tagging, Corpus, Tensor]:
+        task, corpus = self.fit(examples, settings, self)
+        old, new = self.structure, task.structure
+
+        def places(names: list[Any], among: list[Any]) -> Tensor:
+            numbers = {name: number for number, name in enumerate(among)}
+            return torch.tensor([numbers.get(name, -1) for name in names], dtype=torch.int64)
+
+        columns, sparse = places(old.column_names, new.column_names), len(self.inputs.sparse)
+        contexts = places(old.context_names, new.context_names)
+        pairs = torch.arange(len(self.inputs.pairs or ()))[:, None] * new.columns + columns + new.context_rows
+        shared = torch.cat([contexts, pairs.flatten()])
+        dense = torch.arange(old.features - sparse) + len(task.inputs.sparse)
+        rows = torch.cat([torch.arange(sparse), dense, torch.where(shared < 0, -1, shared + new.features)])
+        table = zeros(new.shape[0] + 1, new.columns + 1)  # a pair of tags that is no longer legal lands in the spare
+        table[rows[:, None], columns] = weights.cpu()
+        return task, corpus, table[:-1, :-1]
 
     def encode(self, examples: Text) -> Batch:
-        if not examples.tokens:
-            examples = replace(examples, columns=[Column.of([])] * self.width)
-        if len(examples.columns) != self.width:
-            raise InputError(
-                f"{examples.locate(0)}: the model reads {self.width} input column(s) per token, "
-                f"but this token has {len(examples.columns)}"
-            )
-        return Batch(self.featurizer(examples), examples.offsets, torch.zeros(examples.tokens, dtype=torch.int64))
-
-    def outputs(self, predicted: Tensor, examples: Text) -> list[list[str]]:
-        return examples.by_sentence(Column(self.tagset.labels, self.tagset.decode(predicted, examples.offsets)).cells())
-
-    def evaluation(self, examples: Text) -> tuple[Batch, SpanF1]:
-        from vptorch.metrics import SpanF1
-
-        assert examples.tags is not None
-        labels = list(dict.fromkeys(self.tagset.labels + examples.tags.values))
-        batch = replace(self.encode(examples), targets=examples.tags.numbered(labels))
-        return batch, SpanF1(labels, scheme=self.tagset.scheme)
-
-    def measure(self, metric: SpanF1, predicted: Tensor, batch: Batch) -> None:
-        metric.update(self.tagset.decode(predicted, batch.offsets), batch.targets, offsets=batch.offsets)
+        matrix, extras = self.inputs(self.schema.checked(examples))
+        return Batch(matrix, examples.offsets, torch.empty(len(matrix), 0), extras | self.given(examples))
 
     def adaptive_defaults(self) -> Rule:
-        active = len(self.featurizer.templates)
+        active = self.inputs.active
         return Rule(damping=10.0, margin=min(active / 4, 12), dropout=min(active / 100, 0.25))
 
-    def default_batch_size(self, corpus: Batch) -> int:
-        return even_batches(corpus, 32)
+    def default_batch_size(self, examples: int) -> int:
+        return even_batches(examples, 32)
 
-    def keeping(self, used: Tensor) -> tuple[Tagging, Tensor]:
-        rows = used.index_fill(0, torch.tensor(0), True).nonzero()[:, 0]
-        return replace(self, featurizer=self.featurizer.keeping(rows)), rows
+    def to(self, device: torch.device) -> None:
+        self.structure.to(device)
+        if self.inputs.encoder is not None:
+            self.inputs.encoder.device = device
+
+    def keeping(self, used: Tensor) -> tuple[Tagging, Tensor] | None:
+        if self.settings.table_size:
+            return None
+        sparse = len(self.inputs.sparse)
+        rows = used[:sparse].index_fill(0, torch.tensor(0), True).nonzero()[:, 0]
+        inputs = replace(self.inputs, sparse=self.inputs.sparse.keeping(rows))
+        return replace(self, inputs=inputs), torch.cat([rows, torch.arange(sparse, len(used))])
 
     def state(self) -> State:
-        facts = {
-            "templates": list(map(str, self.featurizer.templates)),
-            "tagset": asdict(self.tagset),
-            "width": self.width,
-            "layout": self.layout and asdict(self.layout),
-            "tags_in_input": self.tags_in_input,
-        }
-        return facts, {"features": {"keys": self.featurizer.vocabulary.keys.clone()}}
+        facts, tensors = self.inputs.state()
+        return {"schema": self.schema.facts(), "inputs": facts, "crossed": self.crossed}, tensors
 
     @classmethod
     def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Tagging:
-        featurizer = Featurizer(
-            templates_for(facts["templates"], facts["width"]), Vocabulary(tensors["features"]["keys"])
-        )
-        layout = facts["layout"] and Layout(**facts["layout"])
-        return cls(settings, featurizer, Tagset(**facts["tagset"]), facts["width"], layout, facts["tags_in_input"])
+        schema = Schema.restore(facts["schema"])
+        inputs = Inputs.restore(schema.width, settings, facts["inputs"], tensors)
+        return cls(replace(settings, transforms=inputs.own or None), schema, inputs, facts["crossed"])

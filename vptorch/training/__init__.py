@@ -1,6 +1,7 @@
 """Lightning modules and data modules: the one place that knows Lightning's Trainer."""
 
 from vptorch.training.datamodule import PerceptronDataModule, TaggingDataModule
-from vptorch.training.module import PerceptronModule
+from vptorch.training.gradient import GradientModule
+from vptorch.training.perceptron import PerceptronModule
 
-__all__ = ["PerceptronDataModule", "PerceptronModule", "TaggingDataModule"]
+__all__ = ["GradientModule", "PerceptronDataModule", "PerceptronModule", "TaggingDataModule"]

@@ -1,20 +1,23 @@
 """The data module: where examples come from, and how many make a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from pytorch_lightning import LightningDataModule
 
-from vptorch.data.columns import read_table
+from vptorch.data import hub
+from vptorch.data.reading import Reader
+from vptorch.data.spool import Spool
 from vptorch.data.table import Table
 from vptorch.data.text import Layout, Text
-from vptorch.data.vectors import Vectors, read_svmlight, vectors_of
+from vptorch.data.vectors import read_svmlight, vectors_of
 from vptorch.errors import InputError, check_choice, check_count
 from vptorch.tasks.base import TASKS
 
 SPLITS = ("train", "validation", "test")
 SAMPLE = Path(__file__).parents[1] / "data" / "sample"
+PIECE_TOKENS = 500_000  # of a streamed corpus, held in memory and shuffled together
 Files = str | Path | list[str] | None
 
 
@@ -22,8 +25,7 @@ class PerceptronDataModule(LightningDataModule):
     """Examples from local files or from a Hugging Face data set.
 
     Args:
-        train: The training file, or several: columns or CoNLL-U for tagging, else SVMlight. With it, `dataset` is
-            not read.
+        train: The training file, or several; in Python also a `datasets.Dataset`. With it, `dataset` is not read.
         validation: The validation file, or several.
         test: The test file, or several.
         dataset: A Hub id such as eriktks/conll2003, a data set folder, or "sample" for the corpus that ships here.
@@ -34,6 +36,10 @@ class PerceptronDataModule(LightningDataModule):
         label: The label column, by index or name. In a file it is the last by default.
         inputs: The input columns. By default, those left of the label in a file, and the tokens in a data set.
         encoding: The files' encoding.
+        format: Tagging: "auto", "columns", "conllu", "csv", "jsonl", "parquet" or "crfsuite". Others read SVMlight.
+        sentence: Tagging: a CSV file's column of sentence ids, if its name does not tell.
+        unknown: Tagging: the tag that marks a training token as unlabelled.
+        stream: Tagging: keep the training corpus on disk, in the trainer's root folder, and not in memory.
         batch_size: Examples per update, over all devices. By default it follows the size of the corpus.
         batches_per_step: Updates per Lightning step, which `global_step` and `max_steps` count. By default it is 1,
             or 64 at batch size 1.
@@ -53,6 +59,10 @@ class PerceptronDataModule(LightningDataModule):
         label: int | str | None = None,
         inputs: list[int | str] | None = None,
         encoding: str = "utf-8",
+        format: str = "auto",
+        sentence: int | str | None = None,
+        unknown: str | None = None,
+        stream: bool = False,
         batch_size: int | None = None,
         batches_per_step: int | None = None,
         shuffle: bool = True,
@@ -62,17 +72,20 @@ class PerceptronDataModule(LightningDataModule):
         for setting, count in {"batch_size": batch_size, "batches_per_step": batches_per_step}.items():
             check_count(setting, 1 if count is None else count)
         self.files = dict(zip(SPLITS, (train, validation, test), strict=True))
-        self.dataset = None if train else dataset
+        self.dataset = dataset if train is None else None
         if self.dataset == "sample":
             self.dataset, self.files = None, {split: self.files[split] or SAMPLE / f"{split}.txt" for split in SPLITS}
-        self.hub_options = {"name": name, "data_dir": data_dir, "revision": revision}
-        self.task, self.label, self.inputs, self.encoding = task, label, inputs, encoding
+        self.hub_options = {"name": name, "data_dir": data_dir, "revision": revision, "streaming": stream or None}
+        if stream and task != "tagging":
+            raise InputError("only tagging corpora can be streamed")
+        self.task, self.label, self.inputs, self.unknown, self.stream = task, label, inputs, unknown, stream
+        self.reader = Reader(encoding, format, sentence)
         self.batch_size, self.batches_per_step, self.shuffle = batch_size, batches_per_step, shuffle
-        self._examples: dict[str, Text | Vectors | None] = {}
+        self._examples: dict[str, Any] = {}
         self._hub: dict[str, Any] | None = None
 
     @classmethod
-    def from_examples(cls, train: Text | Vectors, validation: Text | Vectors | None = None, **options: Any) -> Self:
+    def from_examples(cls, train: Any, validation: Any = None, **options: Any) -> Self:
         module = cls(**options)
         module._examples = {"train": train, "validation": validation}
         return module
@@ -81,41 +94,51 @@ class PerceptronDataModule(LightningDataModule):
         """Read the columns that a model was trained on, where no others have been chosen."""
         if layout is None or self.label is not None or self.inputs is not None:
             return
-        if layout.label != [layout.width - 1] or layout.inputs != list(range(layout.width - 1)):
+        if layout.inputs and (layout.label != [layout.width - 1] or layout.inputs != list(range(layout.width - 1))):
             self.label = layout.label[0] if len(layout.label) == 1 else "+".join(map(str, layout.label))
             self.inputs = list(layout.inputs)
 
-    def examples(self, split: str) -> Text | Vectors | None:
+    def examples(self, split: str) -> Any:
         """A split, read on first use; None if there is none."""
         if split not in self._examples:
-            files = self.files[split]
-            self._examples[split] = (
-                self._read(files if isinstance(files, list) else [files]) if files else self._load(split)
-            )
+            source, name = self.files[split], None
+            if source is None and self.dataset is not None:
+                self._hub = self._hub or hub.load_splits(self.dataset, **self.hub_options)
+                source, name = (
+                    self._hub.get(split),
+                    f"{self.dataset if isinstance(self.dataset, str) else 'data set'} ({split})",
+                )
+            self._examples[split] = None if source is None else self._read(source, name, split == "train")
         return self._examples[split]
 
-    def required(self, split: str) -> Text | Vectors:
+    def required(self, split: str) -> Any:
         if (examples := self.examples(split)) is None:
             raise InputError(f"there is no {split} data: give --data.{split} FILE, or a --data.dataset with that split")
         return examples
 
-    def _read(self, files: Sequence[str | Path]) -> Text | Vectors:
+    def _read(self, source: Any, name: str | None, training: bool) -> Any:
         if self.task != "tagging":
-            return read_svmlight(files, self.encoding)
-        table = Table.join([read_table(file, self.encoding) for file in files])
-        return table.labelled(-1 if self.label is None else self.label, self.inputs)
+            if hasattr(source, "with_format"):
+                return vectors_of(source, name or "the data set", self.label, self.inputs)
+            return read_svmlight(source, self.reader.encoding)
+        if not (training and self.stream):
+            return self._labelled(self.reader.table(source, name))
+        folder = Path(self.trainer.default_root_dir if self.trainer else ".")
+        folder.mkdir(parents=True, exist_ok=True)
+        return Spool(map(self._labelled, self._pieces(source, name)), str(folder))
 
-    def _load(self, split: str) -> Text | Vectors | None:
-        if self.dataset is None:
-            return None
-        from vptorch.data import hub
+    def _labelled(self, table: Table) -> Text:
+        return table.labelled(self.label, self.inputs, self.unknown)
 
-        if self._hub is None:
-            self._hub = hub.load_splits(str(self.dataset), **self.hub_options)
-        if split not in self._hub:
-            return None
-        convert = hub.text_of if self.task == "tagging" else vectors_of
-        return convert(self._hub[split], f"{self.dataset} ({split})", self.label, self.inputs)
+    def _pieces(self, source: Any, name: str | None) -> Iterator[Table]:
+        tables: list[Table] = []
+        for part in source if isinstance(source, list | tuple) else [source]:
+            for page in self.reader.pages(part, name):
+                if page.table.offsets[-1] and sum(int(table.offsets[-1]) for table in tables) >= PIECE_TOKENS:
+                    yield Table.join(tables)
+                    tables = []
+                tables.append(page.table)
+        yield Table.join(tables)
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.trainer is not None and self.examples("validation") is None:
@@ -127,10 +150,10 @@ class PerceptronDataModule(LightningDataModule):
         return self._module().training_loader(self)
 
     def val_dataloader(self) -> Any:
-        return self._module().evaluation_loader(self.required("validation"))
+        return self._module().evaluation_loader(self.required("validation"), "val")
 
     def test_dataloader(self) -> Any:
-        return self._module().evaluation_loader(self.required("test"))
+        return self._module().evaluation_loader(self.required("test"), "test")
 
     def _module(self) -> Any:
         if self.trainer is None:

@@ -2,15 +2,21 @@
 
 import logging
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
-from pytorch_lightning import LightningDataModule, LightningModule, Trainer
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from tqdm.auto import tqdm
+
+from vptorch.tasks.model import Model
 
 
 @contextmanager
@@ -30,14 +36,51 @@ def hushed() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def fit_quietly(module: LightningModule, data: LightningDataModule, epochs: int, device: torch.device) -> None:
+class _Progress(Callback):
+    """One bar for the whole run, on standard error."""
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.bar = tqdm(total=trainer.estimated_stepping_batches, desc="training", leave=False, unit="step")
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.bar.update()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.close()
+
+
+class KeepBest(Callback):
+    """Keeps the model that validated best, and stops after `patience` epochs without a better one."""
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self.scores: list[float] = []
+        self.best: Model | None = None
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        self.scores.append(next(iter(module.figures.values())))
+        waited = self.scores[::-1].index(max(self.scores))  # of equals, the later has averaged more
+        if not waited:
+            model = module.model()
+            self.best = replace(model, last=model.last.clone())
+        trainer.should_stop = len(self.scores) - 1 - self.scores.index(max(self.scores)) >= self.patience
+
+
+def fit_quietly(
+    module: LightningModule, data: LightningDataModule, epochs: int, device: torch.device, *callbacks: Callback
+) -> None:
     interrupt_handler = signal.getsignal(signal.SIGINT)
     with hushed(), warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
         trainer = Trainer(
             accelerator=device.type,
             devices=1 if device.type == "cpu" else [device.index or 0],
             max_epochs=epochs,
-            barebones=True,
+            callbacks=[*callbacks, _Progress()] if sys.stderr.isatty() else list(callbacks),
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
             plugins=[LightningEnvironment()],  # one process, even inside a SLURM or torchrun job
         )
         try:

@@ -1,0 +1,9 @@
+# A word and character BiLSTM under a softmax head.
+# Add the data: --config configs/conll2003.yaml, or --data.train FILE
+learner: gradient
+model:
+  encoder: bilstm
+  head: softmax
+trainer:
+  max_epochs: 15
+  gradient_clip_val: 5

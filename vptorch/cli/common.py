@@ -1,0 +1,78 @@
+"""Options and output that several commands share. Nothing heavy is imported here, so `--help` answers at once."""
+
+import json
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+SHIPPED = Path(__file__).parents[1]  # an installed package holds configs/ itself
+
+
+def config_path(path: str) -> str:
+    """`configs/NAME.yaml` means the installed copy where there is no such file."""
+    shipped = path.startswith("configs/") and not Path(path).exists()
+    return next((str(root / path) for root in (SHIPPED, SHIPPED.parent) if shipped and (root / path).is_file()), path)
+
+
+def answer_help(arguments: list[str], text: str) -> list[str]:
+    """Print the short help and exit, if that is asked for. `--help-all` is passed on as Lightning's own."""
+    if {"-h", "--help"} & set(arguments):
+        print(text)
+        sys.exit(0)
+    return ["--help" if argument == "--help-all" else argument for argument in arguments]
+
+
+def add_reader_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--format", default="auto", help="auto, columns, conllu, csv, jsonl, parquet or crfsuite")
+    parser.add_argument("--sentence", type=column_key, help="a CSV file's column of sentence ids")
+
+
+def column_key(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def add_analysis_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--confusion", action="store_true", help="add a table of gold against predicted tags")
+    parser.add_argument("--errors", type=int, nargs="?", const=10, help="add this many of the commonest errors")
+    parser.add_argument("--json", action="store_true", help="write everything as one JSON object")
+
+
+def print_analysis(options: Any, result: dict[str, Any], summary: str, columns: Sequence[Any]) -> None:
+    """`columns` are the words (or None), the gold tags and the predicted tags."""
+    from vptorch.metrics.analysis import commonest_errors, confusion, confusion_rows
+
+    sections = [summary]
+    if options.confusion:
+        result["confusion"] = confusion(*columns[1:])
+        sections.append(table(confusion_rows(result["confusion"])))
+    if options.errors:
+        errors = result["errors"] = commonest_errors(columns[0], columns[1], columns[2], options.errors)
+        sections.append(table([["word", "gold", "predicted", "count"], *(list(error.values()) for error in errors)]))
+    print(json.dumps(result, ensure_ascii=False) if options.json else "\n\n".join(sections))
+
+
+def printable(value: Any) -> str:
+    """Users' text on one line, with no characters that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+
+
+def table(rows: Sequence[Sequence[Any]]) -> str:
+    """The first column flush left, the others flush right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )
+
+
+def figures_line(split: str, figures: dict[str, float]) -> str:
+    """Ranking figures are fractions by custom, and the others percentages."""
+    names = {"f1": "F1", "map": "MAP", "mrr": "MRR", "ndcg": "NDCG@10"}
+    cells = [
+        f"{names.get(name, name)} {f'{value:.4f}' if 'map' in figures else f'{100 * value:.2f}'}"
+        for name, value in figures.items()
+    ]
+    return f"{split:<12}{'   '.join(cells)}"

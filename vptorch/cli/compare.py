@@ -1,0 +1,32 @@
+"""`vptorch compare`: train several taggers on the same data, and report on them."""
+
+import json
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+from vptorch.cli.common import config_path, table
+
+
+def main(arguments: list[str]) -> None:
+    parser = ArgumentParser(
+        "vptorch compare",
+        description="Train the systems that a config lists, over several seeds. Run it again to pick up where it stopped.",
+        epilog="example: vptorch compare --config configs/compare-quick.yaml --output comparison --data.train train.txt "
+        "--data.test test.txt",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", required=True, help="lists the systems, the seeds and the data")
+    parser.add_argument("--output", required=True, help="the folder for report.html, results.json and the runs")
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of the config's")
+    options, overrides = parser.parse_known_args(arguments)  # --data and --trainer options go to every system
+
+    from vptorch.comparison.report import html_report, summary_rows
+    from vptorch.comparison.runs import read_plan, run_all
+    from vptorch.comparison.summary import summarise
+
+    plan, folder = read_plan(config_path(options.config), options.seeds, config_path), Path(options.output)
+    results = summarise(run_all(plan, overrides, folder, lambda note: print(note, file=sys.stderr, flush=True)))
+    (folder / "results.json").write_text(json.dumps(results, ensure_ascii=False, indent=1), "utf-8")
+    (folder / "report.html").write_text(html_report(results), "utf-8")
+    print(table(summary_rows(results)), f"\nreport: {folder / 'report.html'}", sep="\n")

@@ -1,7 +1,0 @@
-"""`vptorch validate`."""
-
-from vptorch.cli.evaluate import evaluate
-
-
-def main(arguments: list[str]) -> None:
-    evaluate("validate", "validation", arguments)

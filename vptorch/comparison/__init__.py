@@ -1,0 +1,1 @@
+"""Comparing taggers: running them, testing their differences, and the report."""

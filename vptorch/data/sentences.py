@@ -1,0 +1,178 @@
+"""From sentences as Python lists to `Text`, with checks that name the place of a fault."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
+from numbers import Real
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vptorch.data.text import UNKNOWN, Attributes, Column, Text
+from vptorch.errors import InputError
+from vptorch.ops.packing import offsets_of
+
+Token = str | Sequence[str] | Mapping[str, Any]
+Sentences = Iterable[Sequence[Token]]
+Tags = Iterable[Sequence[str | None]]
+LARGEST = 1e30  # of feature values and weights, which must fit in float32
+
+
+def text_of(
+    X: Sentences,
+    y: Tags | None = None,
+    vectors: Any = None,
+    weights: Any = None,
+    forced: Tags | None = None,
+    list_columns: bool = False,
+) -> Text:
+    """A token is a word, a tuple of columns, or features: a dict, or a list of names unless `list_columns`."""
+    sentences = _sequences(X, "X", "tokens")
+    lengths = list(map(len, sentences))
+    text = Text([], offsets_of(torch.tensor(lengths, dtype=torch.int64)))
+    tokens = list(chain(*sentences))
+    kinds = set(map(type, tokens))
+    if tokens and all(issubclass(kind, (Mapping, set) if list_columns else (Mapping, set, list)) for kind in kinds):
+        text = replace(text, attributes=attributes_of(tokens, text))
+    else:
+        text = Text([strings(cells, text, "token") for cells in _split_columns(tokens, kinds, text)], text.offsets)
+    if y is not None:
+        text = replace(text, tags=strings(list(chain(*_aligned(y, "y", "tags", lengths))), text, "tag"))
+    if forced is not None:
+        text = replace(text, forced=strings(list(chain(*_aligned(forced, "forced", "tags", lengths))), text, "tag"))
+    if vectors is not None:
+        text = replace(text, vectors=_vectors(_aligned(vectors, "vectors", "vectors", lengths), text))
+    if weights is not None:
+        text = replace(text, weights=_weights(weights, len(text)))
+    return text
+
+
+def _sequences(rows: Any, name: str, items: str) -> list[Any]:
+    if isinstance(rows, str) or not isinstance(rows, Iterable):
+        raise InputError(f"{name} must be a list of sentences, each a list of {items}; got {rows!r:.60}")
+    rows = list(rows)
+    if not set(map(type, rows)) <= {list, tuple}:
+        for number, row in enumerate(rows):
+            if isinstance(row, str | bytes | dict) or not hasattr(row, "__len__"):
+                raise InputError(f"{name}: sentence {number} must be a list of {items}, got {row!r:.60}")
+    return rows
+
+
+def _aligned(rows: Any, name: str, items: str, lengths: list[int]) -> list[Any]:
+    rows = _sequences(rows, name, items)
+    if len(rows) != len(lengths):
+        raise InputError(f"X has {len(lengths)} sentences but {name} has {len(rows)}")
+    for number, (length, row) in enumerate(zip(lengths, rows, strict=True)):
+        if length != len(row):
+            raise InputError(f"sentence {number} has {length} tokens but {len(row)} {items}")
+    return rows
+
+
+def _split_columns(tokens: list[Any], kinds: set[type], text: Text) -> list[Iterable[Any]]:
+    if all(issubclass(kind, str) for kind in kinds):
+        return [tokens] if tokens else []
+    rows = (tuple, list, np.ndarray)
+    if not all(issubclass(kind, rows) for kind in kinds) or set(map(len, tokens)) != {len(tokens[0]) or 1}:
+        widths = [len(token) if isinstance(token, rows) else -isinstance(token, str) for token in tokens]
+        odd = next(index for index, width in enumerate(widths) if not width or width != widths[0])
+        raise InputError(
+            f"{text.locate(odd)} is {tokens[odd]!r:.60}; tokens must all be strings, all tuples of equal length, or "
+            "all feature dicts"
+        )
+    return [list(map(itemgetter(number), tokens)) for number in range(len(tokens[0]))]
+
+
+def strings(cells: Any, text: Text, kind: str) -> Column:
+    """Encode tokens or tags. A tag may be None, for unknown."""
+    try:
+        column = Column.of(cells)
+        values = [UNKNOWN if value is None else value for value in column.values] if kind == "tag" else column.values
+        "".join(values).encode()
+    except (TypeError, UnicodeEncodeError):
+        odd = next(at for at, cell in enumerate(cells) if not (_is_text(cell) or (cell is None and kind == "tag")))
+        raise InputError(f"{text.locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}") from None
+    return Column(list(map(str, values)), column.codes)
+
+
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str) and cell.encode(errors="ignore").decode() == cell
+
+
+def _items(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    """Flat (name, value) pairs: a nested dict or list puts its key before its names."""
+    for key, value in token.items() if isinstance(token, Mapping) else zip(token, repeat(1)):
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(value, Mapping | list | set | tuple):
+            yield from _items(value, f"{name}:")
+        else:
+            yield name, value
+
+
+def _pairs(tokens: list[Any]) -> tuple[Column, list[int]]:
+    """Each distinct (name, value) is then interpreted once."""
+    try:
+        pairs = Column.of(chain.from_iterable(map(dict.items, tokens)))
+        if not any(isinstance(value, tuple) for _, value in pairs.values):
+            return pairs, list(map(len, tokens))
+    except TypeError:  # lists of names, or nested values
+        pass
+    if all(isinstance(token, list) for token in tokens):
+        names = Column.of(chain.from_iterable(tokens))
+        return Column([(name, 1) for name in names.values], names.codes), list(map(len, tokens))
+    flat = [list(_items(token)) for token in tokens]
+    return Column.of(chain.from_iterable(flat)), list(map(len, flat))
+
+
+def attributes_of(tokens: list[Any], text: Text) -> Attributes:
+    """As sklearn-crfsuite reads them: {"w": "a"} is the feature "w:a", and a number or a boolean is a value."""
+    try:
+        pairs, lengths = _pairs(tokens)
+    except TypeError as error:
+        raise InputError(f"a feature's value must be a string, a number, or a dict or list of them ({error})") from None
+    offsets = offsets_of(torch.tensor(lengths, dtype=torch.int64))
+    names, values = [], []
+    for pair in pairs.values:
+        name, value = pair
+        if isinstance(name, str) and isinstance(value, str):
+            name, value = f"{name}:{value}", 1
+        elif not (isinstance(name, str) and isinstance(value, Real | np.bool_) and math.fabs(value) < LARGEST):
+            token = int(torch.searchsorted(offsets, pairs.first(pair), right=True)) - 1
+            raise InputError(
+                f"{text.locate(token)}: feature {name!r:.60} is {value!r:.60}; it needs a string for a name, and a "
+                "string or a finite number for a value"
+            )
+        names.append(name)
+        values.append(value)
+    numbers = torch.from_numpy(np.array(values, np.float32)).index_select(0, pairs.codes)
+    return Attributes(pairs.renamed(names), numbers, offsets)
+
+
+def _vectors(rows: list[Any], text: Text) -> Tensor:
+    arrays = {
+        at: row if isinstance(row, Tensor) else torch.tensor(np.array(row)) for at, row in enumerate(rows) if len(row)
+    }
+    size = next(iter(arrays.values())).shape[-1] if arrays else 0
+    for number, array in arrays.items():
+        if array.shape[1:] != (size,):
+            raise InputError(f"vectors: sentence {number} must have shape {len(array), size}, got {tuple(array.shape)}")
+    vectors = torch.cat([array.detach().cpu().float() for array in arrays.values()] or [torch.zeros(0, 0)])
+    for token in (~vectors.sum(1).isfinite()).nonzero()[:1, 0].tolist():
+        raise InputError(f"{text.locate(token)}: its vector holds NaN or infinity")
+    return vectors
+
+
+def _weights(given: Any, sentences: int) -> Tensor:
+    weights = torch.from_numpy(np.array(given, np.float32))
+    if weights.shape != (sentences,):
+        raise InputError(
+            f"sample_weight must have one value a sentence, shape {(sentences,)}, got {tuple(weights.shape)}"
+        )
+    for number in (~((weights >= 0) & (weights < LARGEST))).nonzero()[:1, 0].tolist():
+        raise InputError(f"sample_weight[{number}] is {weights[number]}; weights must be finite and not negative")
+    if sentences and not weights.any():
+        raise InputError("every sample_weight is zero")
+    return weights

@@ -1,0 +1,149 @@
+"""All that a tagger reads from a token: sparse features, features of transitions, and dense vectors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vptorch.data.spool import Spool, mapped, pieces_of
+from vptorch.data.text import Text
+from vptorch.errors import InputError
+from vptorch.features.dense import TokenVectors
+from vptorch.features.featurizer import AttributeFeaturizer, Featurizer
+from vptorch.features.lexicons import Lexicon, own_transforms
+from vptorch.features.presets import templates_for
+from vptorch.features.transformer import FrozenEncoder
+from vptorch.features.transforms import Transform
+from vptorch.ops.matrices import Dense, Joined, Matrix
+from vptorch.ops.memory import tensor_of_text, text_of_tensor
+from vptorch.structures.base import Batch
+
+Encoded = tuple[Matrix, dict[str, Tensor]]  # a feature matrix, and a batch's extras
+
+
+@dataclass
+class Inputs:
+    """The table's rows are those of `sparse`, then one per dimension of `dense`.
+
+    `active` is the usual number of sparse features per token, and `own` holds the user's transforms.
+    """
+
+    sparse: Featurizer
+    pairs: Featurizer | None
+    own: dict[str, Transform]
+    encoder: FrozenEncoder | None = None
+    dense: TokenVectors | None = None
+    active: float = 0.0
+
+    @classmethod
+    def new(cls, width: int, settings: Any) -> Inputs:
+        """For tokens of `width` columns, or feature dicts if it is 0."""
+        own, size = own_transforms(settings.transforms), settings.table_size
+        encoder = (
+            FrozenEncoder(settings.encoder, settings.encoder_layers, settings.device) if settings.encoder else None
+        )
+        if not width:
+            if settings.features != "auto":
+                raise InputError("templates read columns, but these tokens are feature dicts; leave features as 'auto'")
+            return cls(AttributeFeaturizer(size, settings.rule == "adaptive"), None, own, encoder)
+        templates = templates_for(settings.features, width, own)
+        plain, paired = ([template for template in templates if template.paired == kind] for kind in (False, True))
+        return cls(Featurizer(plain, own, size), Featurizer(paired, own) if paired else None, own, encoder)
+
+    def __len__(self) -> int:
+        return len(self.sparse) + len(self.dense or ())
+
+    def __call__(self, text: Text) -> Encoded:
+        if self.dense is None and text.vectors is not None:
+            raise InputError("this model was trained without vectors")
+        matrix = self.sparse(text)
+        extras = {} if self.pairs is None else {"pairs": self.pairs(text).ids}
+        return matrix if self.dense is None else Joined(matrix, Dense(self.dense(text)), len(self.sparse)), extras
+
+    def fitting(
+        self, examples: Text | Spool[Text], min_count: int
+    ) -> tuple[Callable[[Text], Encoded], Callable[[Any], Any]]:
+        """Two functions that grow these inputs: one encodes each piece of `examples`, and one finishes the corpus."""
+        known, admit = len(self.sparse), None
+        if min_count > 1 and isinstance(examples, Spool):  # most features are rare, and would not fit in memory
+            admit = self.sparse.sketch(examples), min_count
+
+        def encode(text: Text) -> Encoded:
+            matrix = self.sparse(text, True, admit)
+            extras = {} if self.pairs is None else {"pairs": self.pairs(text, True).ids}
+            if self.dense is not None:
+                extras["vectors"] = self.dense(text)
+            elif self.encoder is not None or text.vectors is not None:
+                if self.active:
+                    raise InputError("this model was trained without vectors")
+                self.dense, extras["vectors"] = TokenVectors.fit(text, self.encoder)
+            self.active = self.active or round(matrix.ids.numel() / text.tokens, 1)
+            return matrix, extras
+
+        def finish(corpus: Batch | Spool[Batch]) -> Batch | Spool[Batch]:
+            if min_count > 1:
+                corpus = self._cut_off(corpus, known, min_count)
+            return corpus if self.dense is None else mapped(corpus, self._with_vectors)
+
+        return encode, finish
+
+    def _cut_off(self, corpus: Any, known: int, min_count: int) -> Any:
+        counts = torch.zeros(len(self.sparse), dtype=torch.int64)
+        for batch in pieces_of(corpus):
+            counts += torch.bincount(batch.inputs.ids.flatten(), minlength=len(counts))
+        kept = counts >= min_count
+        kept[:known] = True
+        self.sparse, rows = self.sparse.keeping(kept.nonzero()[:, 0]), ((kept.cumsum(0) - 1) * kept).int()
+        return mapped(corpus, lambda batch: batch.reading(batch.inputs.renumbered(rows)))
+
+    def _with_vectors(self, batch: Batch) -> Batch:
+        extras = dict(batch.extras)
+        return replace(
+            batch, inputs=Joined(batch.inputs, Dense(extras.pop("vectors")), len(self.sparse)), extras=extras
+        )
+
+    def copy(self) -> Inputs:
+        """One that can grow while this stays as it is."""
+        sparse, pairs = (part and part.keeping(torch.arange(len(part))) for part in (self.sparse, self.pairs))
+        return replace(self, sparse=sparse or self.sparse, pairs=pairs)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+        featurizers = {name: part for name in ("sparse", "pairs") if (part := getattr(self, name))}
+        tensors = {name: part.state() for name, part in featurizers.items()}
+        lexicons = {name: part.entries for name, part in self.own.items() if isinstance(part, Lexicon)}
+        if lexicons:
+            tensors["lexicons"] = {name: tensor_of_text(json.dumps(entries)) for name, entries in lexicons.items()}
+        if self.dense is not None:
+            tensors["dense"] = {"mean": self.dense.mean, "factor": self.dense.factor}
+        return {
+            "templates": [str(template) for part in featurizers.values() for template in part.templates],
+            "functions": sorted(self.own.keys() - lexicons.keys()),
+            "fingerprint": self.encoder and self.encoder.fingerprint,
+            "active": self.active,
+        }, tensors
+
+    @classmethod
+    def restore(cls, width: int, settings: Any, facts: dict[str, Any], tensors: dict[str, dict[str, Tensor]]) -> Inputs:
+        given = settings.transforms or {}
+        if missing := [name for name in facts["functions"] if name not in given]:
+            wanted = ", ".join(f"{name!r}: function" for name in missing)
+            raise InputError(
+                f"it needs the Python functions that it was trained with: load it with transforms={{{wanted}}}"
+            )
+        own = {name: given[name] for name in facts["functions"]}
+        own |= {name: json.loads(text_of_tensor(entries)) for name, entries in tensors.get("lexicons", {}).items()}
+        inputs = cls.new(width, replace(settings, transforms=own, features=facts["templates"] if width else "auto"))
+        inputs.active = facts["active"]
+        for name in ("sparse", "pairs"):
+            if part := getattr(inputs, name):
+                part.restore(tensors[name])
+        if inputs.encoder is not None:
+            inputs.encoder.fingerprint = facts["fingerprint"]
+        if "dense" in tensors:
+            inputs.dense = TokenVectors(inputs.encoder, **tensors["dense"])
+        return inputs

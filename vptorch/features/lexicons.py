@@ -1,0 +1,72 @@
+"""The user's own transforms: functions, word lists and cluster files."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from vptorch.data.files import read_lines
+from vptorch.errors import InputError
+from vptorch.features.transforms import Transform, transform_named
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """A value for each listed word, and "" for all others. Unlike a function, it is saved with the model."""
+
+    entries: dict[str, str]
+
+    def __call__(self, word: str) -> str:
+        return self.entries.get(word, "")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    function: Any
+
+    def __call__(self, word: str) -> str:
+        try:
+            return str(self.function(word))
+        except Exception as error:
+            raise InputError(f"transform {self.name!r} failed on {word!r:.60}: {error!r}") from error
+
+
+def own_transforms(given: Mapping[str, Any] | None) -> dict[str, Transform]:
+    """Each value is a function, a mapping of words, a collection of words, or the path of a file with either."""
+    transforms: dict[str, Transform] = {}
+    for name, source in (given or {}).items():
+        if not re.fullmatch(r"\w+", str(name)) or transform_named(name):
+            raise InputError(f"a transform's name must be one word that no built-in transform has, got {name!r}")
+        if isinstance(source, Lexicon | Function):
+            transforms[name] = source
+        elif callable(source):
+            transforms[name] = Function(name, source)
+        elif isinstance(source, str | PathLike):
+            transforms[name] = Lexicon(_read(source))
+        elif isinstance(source, Mapping):
+            transforms[name] = Lexicon({str(word): str(value) for word, value in source.items()})
+        elif isinstance(source, Iterable):
+            transforms[name] = Lexicon(dict.fromkeys(sorted(map(str, source)), "listed"))
+        else:
+            raise InputError(f"transform {name!r} must be a function, a word list, a mapping or a file; got {source!r}")
+    return transforms
+
+
+def _read(path: Any) -> dict[str, str]:
+    """Lines hold `word`, or `word<tab>value`, or a Brown cluster as `bits<tab>word<tab>count`."""
+    lines = {number: line.strip(" \t\r\n") for number, line in enumerate(read_lines(path), 1) if line.strip(" \t\r\n")}
+    tabs = any("\t" in line for line in lines.values())
+    rows = {number: line.split("\t") if tabs else line.split(" ") for number, line in lines.items()}
+    if not rows:
+        raise InputError(f"{path} holds no words")
+    widths = set(map(len, rows.values()))
+    if widths <= {2, 3} and not any(row[0].strip("01") for row in rows.values()):
+        return {row[1]: row[0] for row in rows.values()}
+    if not tabs and not (widths == {2} and all(row[1].isdecimal() for row in rows.values())):
+        return dict.fromkeys((word for row in rows.values() for word in row if word), "listed")
+    for number, row in rows.items():
+        if len(row) != 2:
+            raise InputError(f"{path}, line {number}: expected a word and its value with a tab between them")
+    return {word: value for word, value in rows.values()}

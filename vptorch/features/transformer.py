@@ -1,0 +1,185 @@
+"""A vector per word from a Hugging Face encoder: that of the word's first piece."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from xxhash import xxh3_64
+
+from vptorch.data.files import write_atomically
+from vptorch.data.text import Text
+from vptorch.errors import InputError
+from vptorch.ops.matrices import Sparse
+from vptorch.ops.packing import offsets_of, padded_groups
+
+BATCH_PIECES = 4096
+CACHE_FROM = 1000  # tokens; fewer are quicker to compute again than to keep
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """The library, without its reports on loading."""
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(
+            "a Hugging Face encoder needs the transformers package: install vptorch[transformers]"
+        ) from None
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+class Transformer(nn.Module):
+    """Word vectors are the mean of the chosen `layers`; 0 is the embeddings and −1 the last."""
+
+    def __init__(self, model: Any, tokenizer: Any, window: int, layers: Sequence[int]) -> None:
+        """`tokenizer` is a `tokenizers.Tokenizer`, and `window` the most pieces that the model takes at once."""
+        super().__init__()
+        depth = model.config.num_hidden_layers
+        if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
+            raise InputError(f"the encoder's layers run from 0 to {depth}, got {list(layers)}")
+        self.model, self.tokenizer, self.window, self.layers = model, tokenizer, window, list(layers)
+        self.size = model.config.hidden_size
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True  # "[SEP]" in a corpus is text
+        probe = tokenizer.encode(["a"], is_pretokenized=True)
+        inner = [place for place, word in enumerate(probe.word_ids) if word is not None]
+        self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+
+    @classmethod
+    def pretrained(cls, name: str, layers: Sequence[int] | None) -> Transformer:
+        """By default, the layers are the upper half."""
+        with quiet_transformers() as transformers:
+            try:
+                tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+                model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+            except (OSError, ValueError) as error:
+                cause = str(error).strip().partition("\n")[0][:200]
+                raise InputError(f"cannot load the encoder {name!r} ({cause}); name a Hub model or a folder") from None
+        depth = model.config.num_hidden_layers
+        window = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2)
+        return cls(
+            model.eval(), tokenizer.backend_tokenizer, window, layers or list(range(depth // 2 + 1, depth + 1))
+        )
+
+    def pieces(self, text: Text) -> Sparse:
+        """Each token's piece ids. Every token has at least one."""
+        words = text.columns[0]
+        encoded = self.tokenizer.encode_batch([[word] for word in words.values], True, add_special_tokens=False)
+        blank = self.tokenizer.encode(["_"], is_pretokenized=True, add_special_tokens=False).ids
+        pieces = [encoding.ids or blank for encoding in encoded]
+        ids = torch.tensor([piece for word in pieces for piece in word], dtype=torch.int64)
+        return Sparse(ids, ids.float(), offsets_of(torch.tensor(list(map(len, pieces)), dtype=torch.int64)))[
+            words.codes
+        ]
+
+    def forward(self, pieces: Sparse, offsets: Tensor) -> Tensor:
+        """(tokens, size). A long sentence is read in overlapping windows, each word in the one where it is central."""
+        room = self.window - len(self._opening) - len(self._closing)
+        bounds, firsts = pieces.offsets[offsets].tolist(), pieces.offsets[:-1]
+        windows = []  # first piece, last + 1, and the first piece that it answers for
+        for first, stop in zip(bounds, bounds[1:], strict=False):
+            starts = [*range(first, stop - room, max(1, room // 2)), max(first, stop - room)] if stop > first else []
+            windows += [(start, min(start + room, stop), start + (room // 4) * (start > first)) for start in starts]
+        starts, stops, answers = offsets.new_tensor(windows).view(-1, 3).T.contiguous()
+        window_of = torch.searchsorted(answers, firsts, right=True) - 1
+        lengths, lead = stops - starts, len(self._opening)
+        vectors = pieces.values.new_zeros(len(firsts), self.size)
+        row_of = torch.empty_like(starts)
+        for members, mask in self._batches(lengths):
+            ids = pieces.ids[(starts[members, None] + torch.arange(mask.shape[1], device=mask.device)) * mask]
+            ids = nn.functional.pad(ids, (lead, len(self._closing)))
+            ids[:, :lead] = ids.new_tensor(self._opening)
+            for place, piece in enumerate(self._closing):
+                ids.scatter_(1, lengths[members, None] + lead + place, piece)
+            attended = (
+                torch.arange(ids.shape[1], device=ids.device) < lengths[members, None] + ids.shape[1] - mask.shape[1]
+            )
+            states = self.model(input_ids=ids, attention_mask=attended.long(), output_hidden_states=True).hidden_states
+            row_of.fill_(-1)[members] = torch.arange(len(members), device=ids.device)
+            words = (row_of[window_of] >= 0).nonzero()[:, 0]
+            where = row_of[window_of[words]], firsts[words] - starts[window_of[words]] + lead
+            vectors[words] = torch.stack([states[layer][where] for layer in self.layers]).mean(0).to(vectors.dtype)
+        return vectors
+
+    def _batches(self, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Windows of similar length, and their masks."""
+        order = lengths.argsort(stable=True)  # the groups then follow the lengths closely, and need little padding
+        for members, _, mask in padded_groups(offsets_of(lengths[order]), BATCH_PIECES):
+            yield order[members], mask
+
+    def fingerprint(self) -> str:
+        """Tells this encoder's weights and settings from another's."""
+        digest = xxh3_64(repr((self.window, self.layers, self.tokenizer.get_vocab_size())).encode())
+        for name, parameter in self.model.named_parameters():
+            if "pooler" not in name:  # unused, and random where the checkpoint has none
+                digest.update(
+                    parameter.detach().flatten()[:: 1 + parameter.numel() // 4096].cpu().contiguous().numpy().data
+                )
+        return digest.hexdigest()
+
+
+class FrozenEncoder:
+    """A pretrained encoder by name, loaded when it is first needed. A saved model holds its name and fingerprint."""
+
+    def __init__(self, name: str, layers: Sequence[int] | None, device: torch.device | str) -> None:
+        self.name, self.layers, self.device = name, layers, device
+        self.fingerprint: str | None = None
+        self._transformer: Transformer | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_transformer": None}
+
+    def transformer(self) -> Transformer:
+        if self._transformer is None:
+            with torch.random.fork_rng([]):
+                transformer = Transformer.pretrained(self.name, self.layers)
+            if self.fingerprint not in (None, fingerprint := transformer.fingerprint()):
+                raise InputError(f"the encoder {self.name!r} has changed since this model was trained with it")
+            self._transformer, self.fingerprint = transformer, fingerprint
+        return self._transformer.to(self.device)
+
+    def __call__(self, text: Text) -> Tensor:
+        """(tokens, size), rounded to float16. Those of a labelled corpus are cached on disk."""
+        if not text.columns:
+            raise InputError("an encoder reads words, but these tokens are feature dicts; pass vectors instead")
+        if text.tags is None or text.tokens < CACHE_FROM:
+            return self._compute(text).float()
+        digest = xxh3_64(
+            repr((self.fingerprint or (self.transformer() and self.fingerprint), text.columns[0].values)).encode()
+        )
+        for part in (text.columns[0].codes, text.offsets):
+            digest.update(part.contiguous().numpy().data)
+        path = cache_folder() / f"{digest.hexdigest()}.safetensors"
+        with suppress(OSError, safetensors.SafetensorError):
+            return safetensors.torch.load_file(path)["vectors"].float()
+        vectors = self._compute(text)
+        with suppress(OSError):  # a cache that cannot be written costs only time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, safetensors.torch.save({"vectors": vectors}))
+        return vectors.float()
+
+    @torch.no_grad()
+    def _compute(self, text: Text) -> Tensor:
+        transformer = self.transformer()
+        return transformer(transformer.pieces(text).to(self.device), text.offsets.to(self.device)).half().cpu()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VPTORCH_CACHE") or Path.home() / ".cache" / "vptorch")

@@ -1,0 +1,86 @@
+"""Scores and error analysis of predicted tags, as plain values and as text."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vptorch.data.spans import SpanReader, mark_spans, scheme_of
+from vptorch.data.text import Column
+from vptorch.metrics.spans import count_spans, span_figures
+from vptorch.ops.packing import boundaries
+
+WIDEST_CONFUSION = 50  # tags; a larger table shows those with most errors
+
+
+def analyse(
+    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, spans: bool | None = None
+) -> dict[str, Any]:
+    """Figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
+    tags = Column.join([gold, predicted])
+    gold_tags, predicted_tags = tags.codes.view(2, -1)
+    right = int((gold_tags == predicted_tags).sum())
+    result: dict[str, Any] = {
+        "tokens": len(gold_tags),
+        "right_tokens": right,
+        "accuracy": right / max(1, len(gold_tags)),
+    }
+    if not (mark_spans(tags.values) if spans is None else spans):
+        return result
+    reader, first = SpanReader(tags.values), boundaries(offsets, len(gold_tags))[:-1]
+    scheme = scheme_of([(gold, offsets)]) if strict else None
+    counts = count_spans(reader(predicted_tags, first, scheme), reader(gold_tags, first, scheme), len(reader.types))
+
+    def figures(counts: Tensor) -> dict[str, float]:
+        named = span_figures(counts) | dict(zip(("correct", "found", "gold"), counts, strict=True))
+        return {name: value.item() for name, value in named.items()}
+
+    types = {name: figures(column) for name, column in zip(reader.types, counts.T, strict=True) if column.any()}
+    return figures(counts.sum(1)) | result | {"types": types}
+
+
+def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
+    """Token counts by gold tag, then by predicted tag."""
+    table: dict[str, dict[str, int]] = {}
+    for (right, guess), count in sorted(Counter(zip(gold.cells(), predicted.cells(), strict=True)).items()):
+        table.setdefault(right, {})[guess] = count
+    return table
+
+
+def commonest_errors(words: Column | None, gold: Column, predicted: Column, count: int) -> list[dict[str, Any]]:
+    words = words or Column([""], torch.zeros_like(gold.codes))
+    errors = Counter(
+        row for row in zip(words.cells(), gold.cells(), predicted.cells(), strict=True) if row[1] != row[2]
+    )
+    return [
+        dict(zip(("word", "gold", "predicted", "count"), (*row, n), strict=True))
+        for row, n in errors.most_common(count)
+    ]
+
+
+def conlleval_report(result: dict[str, Any]) -> str:
+    accuracy = f"accuracy: {100 * result['accuracy']:6.2f}%"
+    if "types" not in result:
+        return f"processed {result['tokens']} tokens; correct: {result['right_tokens']}.\n{accuracy}"
+
+    def figures(row: dict[str, float]) -> str:
+        return f"precision: {100 * row['precision']:6.2f}%; recall: {100 * row['recall']:6.2f}%; FB1: {100 * row['f1']:6.2f}"
+
+    lines = [
+        "processed {tokens} tokens with {gold} phrases; found: {found} phrases; correct: {correct}.".format(**result),
+        f"{accuracy}; {figures(result)}",
+    ]
+    return "\n".join(lines + [f"{name:>17}: {figures(row)}  {row['found']}" for name, row in result["types"].items()])
+
+
+def confusion_rows(table: dict[str, dict[str, int]]) -> list[list[Any]]:
+    errors: Counter[str] = Counter()
+    for right, row in table.items():
+        for guess, count in row.items():
+            errors.update(dict.fromkeys((right, guess), count * (right != guess)))
+    tags = sorted(tag for tag, _ in errors.most_common(WIDEST_CONFUSION))
+    return [
+        ["gold \\ predicted", *tags],
+        *([right, *(table.get(right, {}).get(guess, ".") for guess in tags)] for right in tags),
+    ]

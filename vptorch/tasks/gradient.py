@@ -1,0 +1,154 @@
+"""Gradient-trained taggers: an encoder under a head, on the perceptron's data, decoder and metric."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from vptorch.data.text import Text
+from vptorch.errors import InputError, check_choice, check_count, check_number
+from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
+from vptorch.ops.packing import padded_groups
+from vptorch.structures.base import Batch
+from vptorch.tasks.base import State, Tensors
+from vptorch.tasks.folder import FORMAT, VERSION, check_version
+from vptorch.tasks.model import BaseModel, Decoder
+from vptorch.tasks.schema import Schema, TextCodec
+from vptorch.tasks.settings import plain
+
+CHUNK_TOKENS = 4096
+
+
+@dataclass(frozen=True)
+class GradientSettings(encoders.EncoderSettings):
+    """`GradientModule` documents the fields."""
+
+    encoder: str = "sparse"
+    head: str = "crf"
+    freeze: bool = True
+    margin: float = 1.0
+    learning_rate: float | None = None
+    scheme: str = "auto"
+    inner_scheme: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("encoder", self.encoder, ("sparse", "bilstm", "transformer"))
+        check_choice("head", self.head, ("softmax", "crf", "perceptron"))
+        check_count("hidden_size", self.hidden_size)
+        check_number("dropout", self.dropout or 0, below=1)
+        check_number("learning_rate", self.learning_rate or 0)
+        if (self.encoder == "transformer") != (self.pretrained is not None):
+            raise InputError("pretrained names the model of the transformer encoder: set both, or neither")
+
+    def saved(self) -> dict[str, Any]:
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self) if field.name != "device"}
+
+    @property
+    def encoder_class(self) -> type[encoders.Encoder]:
+        transformer = encoders.FrozenTransformer if self.freeze else encoders.TunedTransformer
+        return {"sparse": encoders.SparseEncoder, "bilstm": encoders.BiLSTM}.get(self.encoder, transformer)
+
+
+class Network(nn.Module, TextCodec):
+    name = "gradient"
+
+    def __init__(self, settings: GradientSettings, schema: Schema, resources: encoders.Resources) -> None:
+        super().__init__()
+        self.settings, self.schema, tagset = settings, schema, schema.tagset
+        self.encoder = settings.encoder_class(settings, resources, len(tagset.states))
+        kind = {"softmax": SoftmaxHead, "crf": CRF, "perceptron": PerceptronHead}[settings.head]
+        options = {"margin": settings.margin} if kind is PerceptronHead else {}
+        self.head = kind(len(tagset.states), tagset.states, tagset.inner, **options)
+
+    @classmethod
+    def fit(cls, text: Text, settings: GradientSettings) -> Network:
+        if not isinstance(text, Text) or (text.tokens and not text.columns):
+            raise InputError("gradient training takes tagged columns of text, held in memory")
+        schema = Schema.fit([text], settings.scheme, settings.inner_scheme)
+        network = cls(settings, schema, settings.encoder_class.prepare(settings, schema.checked(text)))
+        network.encoder.initialise(settings)
+        return network
+
+    def encode(self, examples: Text) -> Batch:
+        inputs = self.encoder.inputs(self.schema.checked(examples))
+        return Batch(inputs, examples.offsets, torch.empty(len(inputs), 0), self.given(examples))
+
+    def corpus(self, text: Text) -> Batch:
+        targets = self.schema.allowed(text) if self.schema.partial else self.schema.tagset.encode(text)
+        return Batch(self.encode(text).inputs, text.offsets, targets)
+
+    def _padded(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Emissions, token indices and mask, for groups of sentences."""
+        if len(batch.inputs):
+            scores = self.encoder(batch.inputs, batch.offsets)
+            for _, tokens, live in padded_groups(batch.offsets, 1 << 16):
+                yield scores[tokens], tokens, live
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss, summed over sentences."""
+        losses = [
+            self.head.loss(scores, batch.targets[tokens], live, "sum") for scores, tokens, live in self._padded(batch)
+        ]
+        return torch.stack(losses).sum()
+
+    def decode(self, batch: Batch) -> Tensor:
+        states, allowed = batch.offsets.new_zeros(len(batch.inputs)), batch.extras.get("allowed")
+        for scores, tokens, live in self._padded(batch):
+            states[tokens[live]] = self.head.decode(scores, live, None if allowed is None else allowed[tokens])[live]
+        return states
+
+    def description(self) -> State:
+        manifest = {"format": FORMAT, "version": VERSION, "task": self.name, "settings": self.settings.saved()}
+        return manifest | {"facts": asdict(self.schema)}, {"resources": self.encoder.resources}
+
+    @classmethod
+    def described(cls, manifest: dict[str, Any], tensors: Tensors) -> Network:
+        check_version(manifest)
+        with torch.random.fork_rng([]):
+            resources = {name: part.cpu() for name, part in tensors["resources"].items()}
+            return cls(GradientSettings(**manifest["settings"]), Schema.restore(manifest["facts"]), resources)
+
+
+@dataclass
+class GradientModel(BaseModel):
+    task: Network
+
+    @property
+    def device(self) -> torch.device:
+        return self.task.head.start.device
+
+    @property
+    def chunk_items(self) -> int:
+        return CHUNK_TOKENS
+
+    def to(self, device: torch.device) -> Self:
+        self.task.to(device)
+        return self
+
+    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
+        if mode != "averaged":
+            raise InputError(f"mode {mode!r} is for perceptrons, and this model was trained by gradient")
+
+        @torch.no_grad()
+        def decode(batch: Batch) -> Tensor:
+            training = self.task.training
+            states = self.task.eval().decode(batch)
+            self.task.train(training)
+            return states
+
+        return decode
+
+    def state(self) -> State:
+        manifest, tensors = self.task.description()
+        return manifest, tensors | {"weights": {name: part.clone() for name, part in self.task.state_dict().items()}}
+
+    @classmethod
+    def restore(cls, manifest: dict[str, Any], tensors: Tensors) -> GradientModel:
+        network = Network.described(manifest, tensors)
+        network.load_state_dict(tensors["weights"])
+        return cls(network.eval())

@@ -1,0 +1,147 @@
+"""What every tagger knows of its data, however it is trained: the input columns and the tags."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from vptorch.data.table import Table
+from vptorch.data.tagset import Tagset
+from vptorch.data.text import UNKNOWN, Column, Layout, Text
+from vptorch.errors import InputError
+from vptorch.ops.matrices import Bags
+from vptorch.structures.base import Batch
+from vptorch.structures.chain import Chain
+from vptorch.tasks.base import Codec
+
+if TYPE_CHECKING:
+    from vptorch.metrics import SpanF1
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Tokens have `width` input columns, or none if they are feature dicts.
+
+    `tags_in_input` are the tags that were also values of the last column. With `partial`, some tags were unknown.
+    """
+
+    tagset: Tagset
+    width: int
+    layout: Layout | None
+    tags_in_input: list[str]
+    partial: bool
+
+    @classmethod
+    def fit(cls, texts: Iterable[Text], scheme: str, inner: str, previous: Schema | None = None) -> Schema:
+        first = next(iter(texts), None)
+        if first is None or not first.tokens:
+            raise InputError("the training corpus is empty: it holds no tokens")
+        tagset = Tagset.recognise(texts, scheme, inner, previous.tagset if previous else None)
+        overlap, partial = set(previous.tags_in_input if previous else ()), False
+        for text in texts:
+            overlap.update(set(tagset.labels).intersection(text.columns[-1].values if text.columns else ()))
+            partial |= text.tags is not None and UNKNOWN in text.tags.values
+        if previous:
+            return cls(tagset, previous.width, first.layout or previous.layout, sorted(overlap), partial)
+        return cls(tagset, len(first.columns), first.layout, sorted(overlap), partial)
+
+    @classmethod
+    def restore(cls, facts: dict[str, Any]) -> Schema:
+        parts = {"tagset": Tagset(**facts["tagset"]), "layout": facts["layout"] and Layout(**facts["layout"])}
+        return cls(**facts | parts)
+
+    def facts(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def checked(self, text: Text) -> Text:
+        if not text.tokens:
+            return replace(text, columns=[Column.of([])] * self.width)
+        if len(text.columns) != self.width:
+            kinds = (
+                f"{count} input column(s)" if count else "named features" for count in (self.width, len(text.columns))
+            )
+            raise InputError("{}: the model reads {} per token, but this token has {}".format(text.locate(0), *kinds))
+        text.check_limits()
+        return text
+
+    @cached_property
+    def _bare_chain(self) -> Chain:
+        return Chain(0, self.tagset.grammar(parts=False))
+
+    def allowed(self, text: Text) -> Tensor:
+        """`Tagset.allowed`, with an error if a sentence's tags leave no legal path."""
+        allowed = self.tagset.allowed(text)
+        batch = Batch(Bags(allowed), text.offsets, allowed, {"allowed": allowed})
+        scores = self._bare_chain.best_legal(torch.zeros(allowed.shape, dtype=torch.float32), batch)[1]
+        for sentence in (scores == -math.inf).nonzero()[:1, 0].tolist():
+            place = text.locate(int(text.offsets[sentence]))
+            raise InputError(
+                f"{place}: no legal {self.tagset.scheme} sequence agrees with the tags given for this sentence"
+            )
+        return allowed
+
+    def inputs_from(self, table: Table) -> Text:
+        """The columns that the model reads, whether or not the table has the gold column, which is never among them."""
+        if not table.offsets[-1] or table.attributes is not None:
+            return table.unlabelled([])
+        if not self.width:
+            raise InputError(f"{table.source}: the model reads named features; give them in CRFsuite's format")
+        if len(table.columns) < self.width:
+            raise InputError(
+                f"{table.locate()}: found {len(table.columns)} column(s), but the model reads {self.width}"
+            )
+        text = table.unlabelled(self._input_columns(table))
+        tags = set(text.columns[-1].values) - set(self.tags_in_input)
+        if self.width > 1 and tags and tags <= set(self.tagset.labels) and text.columns[-1] is table.columns[-1]:
+            raise InputError(
+                f"{table.locate()}: the model reads {self.width} input columns, but the last column here holds tags "
+                f"such as {min(tags)!r}. An input column is missing"
+            )
+        return text
+
+    def _input_columns(self, table: Table) -> list[int]:
+        layout, width = self.layout, len(table.columns)
+        if layout is not None and isinstance(layout.inputs[0], str):
+            if table.names or width > self.width:
+                with suppress(InputError):  # the model's column names mean nothing in this file
+                    return list(map(table.index, layout.inputs))
+        elif layout is not None and width > self.width and not table.by_name:
+            absent = [] if width >= layout.width else list(map(int, layout.label))
+            return [table.index(int(key) - sum(label < int(key) for label in absent)) for key in layout.inputs]
+        if table.by_name and self.width > 1:
+            wanted = layout.inputs if layout else f"{self.width} columns"
+            raise InputError(f"{table.source}: the model reads {wanted}, but the columns are {', '.join(table.names)}")
+        return [table.index(table.words + number) for number in range(self.width)]
+
+
+class TextCodec(Codec):
+    unit = "tokens"
+    schema: Schema
+
+    def outputs(self, predicted: Tensor, examples: Text) -> list[list[str]]:
+        tagset = self.schema.tagset
+        return examples.by_sentence(Column(tagset.labels, tagset.decode(predicted, examples.offsets)).cells())
+
+    def evaluation(self, examples: Text) -> tuple[Batch, SpanF1]:
+        from vptorch.metrics import SpanF1
+
+        tags, tagset = examples.tags, self.schema.tagset
+        assert tags is not None
+        if UNKNOWN in tags.values:
+            raise InputError(f"{examples.locate(tags.first(UNKNOWN))}: this token has no tag; scoring needs them all")
+        labels = list(dict.fromkeys(tagset.labels + tags.values))
+        return replace(self.encode(examples), targets=tags.numbered(labels)), SpanF1(labels, scheme=tagset.scheme)
+
+    def measure(self, metric: SpanF1, predicted: Tensor, batch: Batch) -> None:
+        metric.update(self.schema.tagset.decode(predicted, batch.offsets), batch.targets, offsets=batch.offsets)
+
+    def given(self, text: Text) -> dict[str, Tensor]:
+        """The extras of a batch to predict: forced tags."""
+        return {} if text.forced is None else {"allowed": self.schema.allowed(replace(text, tags=text.forced))}

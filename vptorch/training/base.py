@@ -1,0 +1,105 @@
+"""What the Lightning modules share: evaluation, checkpoints and saving."""
+
+import os
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+from xxhash import xxh3_64
+
+from vptorch.data.files import Source
+from vptorch.errors import InputError
+from vptorch.structures.base import Batch
+from vptorch.tasks.base import State
+from vptorch.tasks.model import BaseModel
+from vptorch.tasks.saving import save_model
+from vptorch.training.datamodule import PerceptronDataModule
+from vptorch.training.distributed import share
+from vptorch.training.safety import AtomicCheckpoints, SaveOnSignal
+from vptorch.training.steps import Numbers
+
+
+def seed_or_global(seed: int | None) -> int:
+    return int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+
+
+def fingerprint(state: State) -> str:
+    """Of a task's features and labels."""
+    manifest, tensors = state
+    digest = xxh3_64(repr(manifest).encode())
+    for group in sorted(tensors):
+        for name in sorted(tensors[group]):
+            digest.update(tensors[group][name].cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+class TrainingModule(LightningModule):
+    """Logs `val_` or `test_` and each figure's name. `figures` holds the latest, headline first."""
+
+    mode = "averaged"
+    max_voters: int | None = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.items_seen = 0
+        self.figures: dict[str, float] = {}
+        self._evaluations: dict[str, tuple[list[Batch], Any]] = {}
+
+    def model(self) -> BaseModel:
+        """The model as trained so far."""
+        raise NotImplementedError
+
+    def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
+        """Write a model folder, for the estimators' `load` and for `vptorch predict`. See `Tagger.save`."""
+        save_model(self.model(), folder, prune, max_bytes)
+
+    def _data(self) -> PerceptronDataModule:
+        if not isinstance(data := getattr(self.trainer, "datamodule", None), PerceptronDataModule):
+            raise InputError("fit needs a TaggingDataModule or a PerceptronDataModule as its datamodule")
+        return data
+
+    def configure_callbacks(self) -> Callback:
+        return SaveOnSignal()
+
+    def setup(self, stage: str) -> None:
+        if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Lightning counts an epoch that `max_steps` cut short as done, and a resumed run would lose one."""
+        loop = checkpoint.get("loops", {}).get("fit_loop")
+        if loop and 0 < loop["epoch_loop.batch_progress"]["current"]["processed"] < self.trainer.num_training_batches:
+            for epochs in loop["epoch_progress"].values():
+                epochs["processed"] = epochs["completed"] = epochs["started"] - 1
+
+    def evaluation_loader(self, examples: Any, prefix: str) -> Numbers:
+        """Like the training loader, it yields numbers: this rank's batches are on the device already."""
+        model = self.model().to(self.device)
+        corpus, metric = model.task.evaluation(examples)
+        batches = list(model.chunks(corpus[share(len(corpus), self.global_rank, self.trainer.world_size)]))
+        self._evaluations[prefix] = batches, metric.to(self.device)
+        # Every rank takes as many steps, since each step may involve all of them.
+        return Numbers(int(self.all_gather(len(batches)).max()))  # type: ignore[union-attr]
+
+    @property
+    def _prefix(self) -> str:
+        return "test" if self.trainer.testing else "val"
+
+    def on_validation_epoch_start(self) -> None:
+        self._decode = self.model().decoder(self.mode, self.max_voters)
+        self._evaluations[self._prefix][1].reset()
+
+    def validation_step(self, number: int, batch_idx: int) -> None:
+        batches, metric = self._evaluations[self._prefix]
+        for batch in batches[number : number + 1]:
+            self.model().task.measure(metric, self._decode(batch), batch)
+
+    def on_validation_epoch_end(self) -> None:
+        del self._decode
+        figures = self._evaluations[self._prefix][1].figures()
+        self.figures = {name: float(value) for name, value in figures.items()}
+        for place, (name, value) in enumerate(figures.items()):
+            self.log(f"{self._prefix}_{name}", value.float(), prog_bar=not place, sync_dist=True)
+
+    on_test_epoch_start, on_test_epoch_end = on_validation_epoch_start, on_validation_epoch_end
+    test_step = validation_step

@@ -1,0 +1,259 @@
+"""The Lightning module that trains every kind of perceptron."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pytorch_lightning.utilities import move_data_to_device
+from torch import Tensor
+
+from vptorch.data.spool import Spool
+from vptorch.errors import InputError, check_choice
+from vptorch.learner.capture import FixedSteps, cuda_graph
+from vptorch.learner.learner import BYTES_PER_CELL, Learner
+from vptorch.ops.memory import check_fits
+from vptorch.tasks.base import Corpus, Task, task_named
+from vptorch.tasks.model import Model
+from vptorch.tasks.saving import describe, load_model, rebuild
+from vptorch.tasks.settings import MODES, STRUCTURAL, Settings, check_same, plain
+from vptorch.training.base import TrainingModule, fingerprint, seed_or_global
+from vptorch.training.datamodule import PerceptronDataModule
+from vptorch.training.distributed import Exchange, check_agreement, share
+from vptorch.training.steps import Selection, Steps
+
+EXAMPLES_PER_STEP = 64  # at batch size 1, where a Lightning step would cost more than an update
+
+
+class _Stepper(torch.optim.Optimizer):
+    """Runs the closure that learns. Only an optimizer's step advances Lightning's `global_step`."""
+
+    def __init__(self) -> None:
+        super().__init__([torch.zeros(())], {"lr": 1.0})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        return closure and closure()
+
+
+class PerceptronModule(TrainingModule):
+    """A perceptron tagger, classifier or ranker; the data module's task decides which.
+
+    Args:
+        features: Tagging: "auto", "sha-pereira", "ratnaparkhi", a list of templates and these names, or a template file.
+        order: Tagging: how many previous tags a tag depends on, 1 or 2.
+        rule: "adaptive", which suits large batches, or "classic", the published rule.
+        vote: Keep the history that the "voted" and "sampled" modes need.
+        mode: How validation and testing predict: "averaged", "voted", "sampled" or "last".
+        max_voters: Approximate the vote with at most this many hypotheses.
+        seed: Decides the order of examples and the dropout. By default it is `seed_everything`'s, or 0.
+        margin: How far gold must lead to count as right. By default it is tuned, or 0 under the classic rule.
+        dropout: The share of features left out at random. By default it is tuned, or 0 under the classic rule.
+        damping: The adaptive rule's d0 in d / sqrt(d0 + sum of d squared).
+        min_count: Tagging: ignore features seen fewer times than this.
+        scheme: Tagging: the data's tag scheme: "auto", "plain", "IO", "IOB1", "IOB2", "BIOES", "BILOU" or "BMES".
+        inner_scheme: Tagging: the scheme that the model itself learns: "auto", "IOB2" or "BIOES".
+        parts: Tagging: let tags share weights through their parts, such as a span's type or a word's case.
+        table_size: Tagging: hash the features into this many rows, so that memory is fixed.
+        transforms: Tagging: by name, word lists, cluster files or Python functions for templates to use.
+        encoder: Tagging: a Hugging Face encoder, by name or folder, whose frozen word vectors join the features.
+        encoder_layers: Tagging: its layers whose mean is read; by default, the upper half.
+        warm_start: Tagging: a model folder to train on from, with any new features and tags.
+        kernel: Classification: "linear", "poly" or "rbf". Kernels use the classic rule, one example at a time.
+        degree: Classification: the degree in (coef0 + gamma x.z)^degree.
+        gamma: Classification: the kernel's scale. By default it is 1 for "poly", and follows the data for "rbf".
+        coef0: Classification: the constant in the polynomial kernel.
+        fit_intercept: Classification: give a linear model a bias.
+        update: Ranking: "graded" corrects the whole order, "classic" the first place alone.
+        cuda_graphs: On one GPU, replay steps from CUDA graphs.
+    """
+
+    def __init__(
+        self,
+        features: str | list[str] = "auto",
+        order: int = 1,
+        rule: str = "adaptive",
+        vote: bool = False,
+        mode: str = "averaged",
+        max_voters: int | None = None,
+        seed: int | None = None,
+        margin: float | None = None,
+        dropout: float | None = None,
+        damping: float | None = None,
+        min_count: int = 1,
+        scheme: str = "auto",
+        inner_scheme: str = "auto",
+        parts: bool = True,
+        table_size: int | None = None,
+        transforms: dict[str, Any] | None = None,
+        encoder: str | None = None,
+        encoder_layers: list[int] | None = None,
+        warm_start: str | Path | None = None,
+        kernel: str = "linear",
+        degree: int = 3,
+        gamma: float | None = None,
+        coef0: float = 1.0,
+        fit_intercept: bool = True,
+        update: str = "graded",
+        cuda_graphs: bool = True,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore="transforms")  # functions have no place in a checkpoint
+        self.hparams.update({name: plain(value) for name, value in self.hparams.items()})
+        self._hparams_initial = dict(self.hparams)
+        self.automatic_optimization = False
+        given = {field.name: self.hparams[field.name] for field in fields(Settings) if field.name in self.hparams}
+        given |= {"seed": seed_or_global(seed), "transforms": transforms}
+        self.settings = Settings(**given)
+        check_choice("mode", mode, MODES)
+        self.mode, self.max_voters, self.cuda_graphs = mode, max_voters, cuda_graphs
+        #: The model to start from; `warm_start` names its folder.
+        self.initial: Model | None = None
+        # The weights are no parameters or buffers, so no cast can reach them; checkpoints get them as extra state.
+        self.task: Task | None = None
+        self.learner: Learner | None = None
+        self._model: Model | None = None
+        self._described: tuple[Task | None, Any] = None, None
+        self.anchor = torch.nn.Parameter(torch.zeros(()))  # DDP needs one; the ranks exchange updates, not gradients
+
+    @classmethod
+    def from_model(cls, model: Model) -> Self:
+        """A module that validates and tests a saved model."""
+        module = cls(**model.task.settings.saved())
+        module.task, module._model = model.task, model
+        return module
+
+    def model(self) -> Model:
+        if self._model is None:
+            if self.task is None or self.learner is None:
+                raise InputError("this module has not been trained: fit it, or give a checkpoint")
+            self._model = Model.of(self.task, self.learner)
+        return self._model
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.trainer.precision != "32-true":
+            raise InputError(
+                f"precision {self.trainer.precision!r} is not supported: the perceptron sums many small updates, which "
+                "lower precision would round away, and it keeps its averages in float64 itself. Use precision 32"
+            )
+        if self.trainer.strategy.root_device.type not in ("cpu", "cuda"):
+            raise InputError("the perceptron runs on the CPU or on CUDA: set the trainer's accelerator to one of them")
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return _Stepper()
+
+    def on_fit_start(self) -> None:
+        if self.mode in ("voted", "sampled") and not self.settings.vote:
+            raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
+        task, self._corpus, weights = self._encode(self._data())
+        if self.task is None or self.learner is None:
+            self._adopt(task, None, weights)
+        elif fingerprint(describe(self.task)) == fingerprint(describe(task)):
+            self._adopt(task, self.learner.state_dict())
+        else:
+            raise InputError(
+                "the checkpoint or module was trained on other data: its features or labels differ. To train a model "
+                "further on new data, use warm_start"
+            )
+        if self.trainer.world_size > 1:
+            check_agreement((fingerprint(describe(task)), len(self._corpus)))
+
+    def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, Tensor | None]:
+        """The task, its corpus, and any weights to start from."""
+        initial: Any = self.initial
+        if initial is None and self.hparams["warm_start"] is not None:
+            initial = load_model(self.hparams["warm_start"], self.settings.transforms)
+        if initial is None:
+            return *task_named(data.task).fit(data.required("train"), replace(self.settings, device=self.device)), None
+        if not isinstance(initial, Model) or initial.task.name != data.task:
+            raise InputError(f"the warm start is a {initial.task.name} model, not a perceptron for {data.task}")
+        saved = initial.task.settings.saved()
+        self._inherit({name: saved[name] for name in STRUCTURAL})
+        return initial.to(self.device).task.extended(data.required("train"), self.settings, initial.averaged)
+
+    def _inherit(self, saved: dict[str, Any]) -> None:
+        """Take a saved model's settings. One that was set here to something else is an error."""
+        defaults = Settings().saved() | {"seed": None}
+        check_same({name: self.hparams[name] for name in saved if self.hparams[name] != defaults[name]}, saved)
+        self.settings = replace(self.settings, **saved)
+        self.hparams.update(saved)
+
+    def _adopt(self, task: Task, state: dict[str, Any] | None, weights: Tensor | None = None) -> None:
+        self.task, self.learner, self._model = task, None, None
+        check_fits(task.structure.shape[0] * task.structure.columns * BYTES_PER_CELL, self.device, task.remedy)
+        task.to(self.device)
+        with torch.inference_mode(False):  # a checkpoint may be loaded for validation and trained on afterwards
+            self.learner = Learner(task.structure, task.rule(), task.settings.vote, task.settings.seed, self.device)
+            if state is not None:
+                self.learner.load_state_dict(state)
+            elif weights is not None:
+                self.learner.start_from(weights)
+
+    def training_loader(self, data: PerceptronDataModule) -> Steps:
+        task, learner, corpus = self.task, self.learner, self._corpus
+        assert task is not None
+        assert learner is not None
+        size = (None if task.online else data.batch_size) or task.default_batch_size(len(corpus))
+        per_step, self._one_by_one = data.batches_per_step or 1, task.online or size == 1
+        if size == 1:
+            size, per_step = data.batches_per_step or EXAMPLES_PER_STEP, 1
+        if self.trainer.world_size > 1:
+            if self._one_by_one:
+                raise InputError("kernels and batch size 1 learn one example at a time, so they use one device")
+            learner.exchange = Exchange()
+        self._steps = Steps(corpus, size, per_step, self.settings.seed if data.shuffle else None, self.device)
+        self._fixed: FixedSteps | None = None
+        return self._steps
+
+    def on_train_start(self) -> None:
+        self._wrong: Tensor | int = 0
+        self._items_before = self.items_seen
+
+    def training_step(self, number: int, batch_idx: int) -> None:
+        optimizer: Any = self.optimizers()
+        optimizer.step(self._learn_step)
+
+    def _learn_step(self) -> None:
+        self._model = None
+        with torch.autocast(self.device.type, enabled=False):
+            for batch in self._steps.batches(self.global_step):
+                self._wrong = self._wrong + self._learn(batch)
+                self.items_seen += batch.items
+
+    def _learn(self, batch: Selection) -> Tensor:
+        learner, (corpus, examples, items) = self.learner, batch
+        assert learner is not None
+        if self._one_by_one:
+            return learner.learn_each(corpus[examples])
+        if learner.exchange is not None:
+            own = share(len(examples), self.global_rank, self.trainer.world_size)
+            return learner.learn(corpus[examples[own]], len(examples), own.start)
+        if self.device.type == "cpu" or not corpus.inputs.regular:  # on the CPU, touching only wrong items is faster
+            return learner.learn(corpus[examples])
+        if self._fixed is None or self._fixed.corpus is not corpus:
+            graphs = self.cuda_graphs and not isinstance(self._corpus, Spool)
+            self._fixed = FixedSteps(learner, corpus, cuda_graph if graphs else None)
+        return self._fixed.learn(examples, items)
+
+    def on_train_epoch_end(self) -> None:
+        if items := self.items_seen - self._items_before:
+            self.log("train_error", self._wrong / items, prog_bar=True, sync_dist=True, reduce_fx="sum")
+        self.on_train_start()
+
+    def on_train_end(self) -> None:
+        self._fixed = None
+
+    def get_extra_state(self) -> dict[str, Any]:
+        if self.task is None or self.learner is None:
+            return {}
+        if self._described[0] is not self.task:  # it stays the same for a whole run
+            self._described = self.task, describe(self.task)
+        manifest, tensors = self._described[1]
+        return {"manifest": manifest, "tensors": tensors, "learner": self.learner.state_dict()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state:
+            task = rebuild(state["manifest"], move_data_to_device(state["tensors"], "cpu"), self.settings.transforms)
+            self._inherit(task.settings.saved())
+            self._adopt(task, state["learner"])

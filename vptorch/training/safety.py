@@ -1,0 +1,69 @@
+"""Checkpoints that survive a crash, a full disk, Ctrl-C and SIGTERM."""
+
+import io
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from vptorch.data.files import write_atomically
+
+
+class AtomicCheckpoints(TorchCheckpointIO):
+    """Lightning stages a checkpoint in the temporary folder, and moving it from another file system is not atomic."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if "://" in str(path):
+            return super().save_checkpoint(checkpoint, path, storage_options)
+        torch.save(checkpoint, content := io.BytesIO())
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(Path(path), content.getbuffer(), scratch="checkpoint")
+
+
+class SaveOnSignal(Callback):
+    """On Ctrl-C or SIGTERM, finish the step, write `last.ckpt` beside the other checkpoints, and exit.
+
+    A second Ctrl-C stops at once. With checkpointing off, signals are left to Lightning.
+    """
+
+    def __init__(self) -> None:
+        self._signal = 0
+        self._handlers: dict[int, Any] = {}
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._signal = 0
+        if trainer.checkpoint_callback is not None and threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def _note(self, number: int, frame: Any) -> None:
+        if self._signal and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self._signal = number
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if not self._handlers:
+            return
+        number = self._signal
+        if trainer.world_size > 1:  # a signal may reach one rank alone
+            number = int(
+                trainer.strategy.reduce(torch.tensor(number, device=trainer.strategy.root_device), reduce_op="max")
+            )
+        if number:
+            path = f"{getattr(trainer.checkpoint_callback, 'dirpath', None) or trainer.default_root_dir}/last.ckpt"
+            trainer.save_checkpoint(path, weights_only=False)
+            if trainer.is_global_zero:
+                print(f"Stopped after step {trainer.global_step}. Resume with --ckpt_path {path}", file=sys.stderr)
+            raise SystemExit(128 + number)
+
+    def on_train_end(self, *_: Any) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self._handlers = {}
+
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
