@@ -2,6 +2,7 @@ import io
 import os
 import sys
 from pathlib import Path
+from string import ascii_letters
 
 import pytest
 import torch
@@ -33,8 +34,9 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_datasets_cache(tmp_path_factory):
+def _own_caches(tmp_path_factory):
     os.environ["HF_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("datasets"))
+    os.environ["VPTORCH_CACHE"] = str(tmp_path_factory.mktemp("vectors"))
 
 
 @pytest.fixture(scope="session")
@@ -59,3 +61,30 @@ def run(capsys, monkeypatch):
         return capsys.readouterr().err
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """A folder with a random BERT that takes 16 pieces at once, and spells words letter by letter."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("bert")
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "_",
+        "the",
+        *ascii_letters,
+        *(f"##{x}" for x in ascii_letters),
+    ]
+    transformers.BertTokenizer({piece: n for n, piece in enumerate(pieces)}, do_lower_case=False).save_pretrained(
+        folder
+    )
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=len(pieces), max_position_embeddings=18, initializer_range=0.3, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    return str(folder)

@@ -11,9 +11,9 @@ from vptorch.cli.common import config_path, table
 def main(arguments: list[str]) -> None:
     parser = ArgumentParser(
         "vptorch compare",
-        description="Train the systems that a config lists, over several seeds. Run it again to pick up where it stopped.",
-        epilog="example: vptorch compare --config configs/compare-quick.yaml --output comparison --data.train train.txt "
-        "--data.test test.txt",
+        description="Train the systems that a config lists, over several seeds. It picks up where it stopped.",
+        epilog="example: vptorch compare --config configs/compare-quick.yaml --output comparison "
+        "--data.train train.txt --data.test test.txt",
         allow_abbrev=False,
     )
     parser.add_argument("--config", required=True, help="lists the systems, the seeds and the data")

@@ -44,7 +44,7 @@ def _report(options: Any, split: str, module: Any, examples: Any, schema: Any) -
     from vptorch.data.text import Column
     from vptorch.metrics.analysis import analyse
 
-    result, columns = dict(module.figures), []
+    result, columns = dict(module.figures), list[Any]()
     if "map" in result and (options.confusion or options.errors):
         raise InputError("a ranker predicts no labels, so it has no confusion table or list of errors")
     if options.confusion or options.errors or (options.json and schema):

@@ -67,7 +67,7 @@ def _explanations(model: Any, options: Any) -> tuple[Any, list[tuple[str, Any]]]
         raise InputError("--explain takes a tagger that reads columns; for feature dicts, use Tagger.explain")
     words = options.explain.split()
     text = text_of([[tuple(word.rsplit("/", model.task.width - 1)) for word in words]])
-    tokens = range(len(words)) if options.token is None else [options.token]
+    tokens: Any = range(len(words)) if options.token is None else [options.token]
     found = [explain(model, text, token) | {"token": token, "word": words[token]} for token in tokens]
     title = "{word}: {tag} over {runner_up} by a margin of {margin:.3f}"
     return found, [(title.format(**why), why["reasons"][:-1][: options.top] + why["reasons"][-1:]) for why in found]

@@ -68,10 +68,12 @@ class Command(LightningCLI):
         parser.add_argument("-c", "--config", action="append", default=[], nargs="?")
         for option in ("learner", "ckpt_path", "output"):
             parser.add_argument(f"--{option}", nargs="?")
-        given, found = vars(parser.parse_known_args(self.arguments)[0]), {}
+        given, found = vars(parser.parse_known_args(self.arguments)[0]), dict[str, Any]()
         for path in given.pop("config"):
-            with suppress(OSError, ValueError, TypeError, yaml.YAMLError):  # the real parser reports these
-                found |= yaml.safe_load(Path(path).read_bytes())
+            with suppress(
+                OSError, ValueError, TypeError, AttributeError, yaml.YAMLError
+            ):  # the real parser reports these
+                found |= yaml.safe_load(path if path.startswith("{") else Path(path).read_bytes())
         found |= {name: value for name, value in given.items() if value}
         check_choice("learner", learner := found.get("learner", "perceptron"), LEARNERS)
         source = found.get("ckpt_path")

@@ -47,7 +47,8 @@ class Stopwatch(Callback):
         self.curve.append((self.seconds, next(iter(module.figures.values()))))
         self.began = self._now()
 
-    on_train_end = on_validation_start
+    def on_train_end(self, *_: Any) -> None:
+        self.on_validation_start()
 
 
 def tagging_speed(model: Any, text: Text) -> float:

@@ -12,7 +12,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; max-width: 72rem; m
 h2 { margin-top: 2.2rem } p { color: #555; max-width: 52rem } .scroll { overflow-x: auto; margin-bottom: 1.2rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #ddd }
-tr > :first-child { text-align: left } .sentence th, .sentence td { text-align: left; font-size: 13px; padding: .1rem .4rem }
+tr > :first-child { text-align: left }
+.sentence th, .sentence td { text-align: left; font-size: 13px; padding: .1rem .4rem }
 .wrong { background: #fde0d5; font-weight: 600 } .outside { color: #aaa } svg { max-width: 100%; font-size: 13px }
 """
 

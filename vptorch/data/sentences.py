@@ -27,6 +27,7 @@ def text_of(
     y: Tags | None = None,
     vectors: Any = None,
     weights: Any = None,
+    *,
     forced: Tags | None = None,
     list_columns: bool = False,
 ) -> Text:

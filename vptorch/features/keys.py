@@ -5,6 +5,7 @@ atom's hash, the same in every process. Two of a million features collide with a
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,12 +49,12 @@ class Keys:
 
     def values(self, views: Sequence[View], words: list[str]) -> list[list[str]]:
         """Each view's value of each word. Views that begin with the same transforms share them."""
-        known = {(): words}
+        known: dict[tuple[str, ...], list[str]] = {(): words}
 
         def transformed(names: tuple[str, ...]) -> list[str]:
             if names not in known:
-                transform = self.own.get(names[-1]) or transform_named(names[-1])
-                known[names] = list(map(transform, transformed(names[:-1])))  # type: ignore[index, arg-type]
+                transform: Any = self.own.get(names[-1]) or transform_named(names[-1])
+                known[names] = list(map(transform, transformed(names[:-1])))
             return known[names]
 
         return [transformed(view.transforms) for view in views]

@@ -69,4 +69,4 @@ def _read(path: Any) -> dict[str, str]:
     for number, row in rows.items():
         if len(row) != 2:
             raise InputError(f"{path}, line {number}: expected a word and its value with a tab between them")
-    return {word: value for word, value in rows.values()}
+    return {row[0]: row[1] for row in rows.values()}

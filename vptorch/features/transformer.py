@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +75,7 @@ class Transformer(nn.Module):
                 raise InputError(f"cannot load the encoder {name!r} ({cause}); name a Hub model or a folder") from None
         depth = model.config.num_hidden_layers
         window = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2)
-        return cls(
-            model.eval(), tokenizer.backend_tokenizer, window, layers or list(range(depth // 2 + 1, depth + 1))
-        )
+        return cls(model.eval(), tokenizer.backend_tokenizer, window, layers or list(range(depth // 2 + 1, depth + 1)))
 
     def pieces(self, text: Text) -> Sparse:
         """Each token's piece ids. Every token has at least one."""
@@ -94,7 +93,7 @@ class Transformer(nn.Module):
         room = self.window - len(self._opening) - len(self._closing)
         bounds, firsts = pieces.offsets[offsets].tolist(), pieces.offsets[:-1]
         windows = []  # first piece, last + 1, and the first piece that it answers for
-        for first, stop in zip(bounds, bounds[1:], strict=False):
+        for first, stop in pairwise(bounds):
             starts = [*range(first, stop - room, max(1, room // 2)), max(first, stop - room)] if stop > first else []
             windows += [(start, min(start + room, stop), start + (room // 4) * (start > first)) for start in starts]
         starts, stops, answers = offsets.new_tensor(windows).view(-1, 3).T.contiguous()
@@ -138,7 +137,7 @@ class Transformer(nn.Module):
 class FrozenEncoder:
     """A pretrained encoder by name, loaded when it is first needed. A saved model holds its name and fingerprint."""
 
-    def __init__(self, name: str, layers: Sequence[int] | None, device: torch.device | str) -> None:
+    def __init__(self, name: str, layers: Sequence[int] | None, device: Any) -> None:
         self.name, self.layers, self.device = name, layers, device
         self.fingerprint: str | None = None
         self._transformer: Transformer | None = None

@@ -65,7 +65,8 @@ def conlleval_report(result: dict[str, Any]) -> str:
         return f"processed {result['tokens']} tokens; correct: {result['right_tokens']}.\n{accuracy}"
 
     def figures(row: dict[str, float]) -> str:
-        return f"precision: {100 * row['precision']:6.2f}%; recall: {100 * row['recall']:6.2f}%; FB1: {100 * row['f1']:6.2f}"
+        precision, recall, f1 = (100 * row[name] for name in ("precision", "recall", "f1"))
+        return f"precision: {precision:6.2f}%; recall: {recall:6.2f}%; FB1: {f1:6.2f}"
 
     lines = [
         "processed {tokens} tokens with {gold} phrases; found: {found} phrases; correct: {correct}.".format(**result),

@@ -132,7 +132,7 @@ class Chain(Structure):
         signs = batch.weighted(self.signs.expand_as(tags))
 
         def where_wrong(outputs: Tensor) -> tuple[Tensor | slice, Tensor]:
-            """The tokens whose gold and predicted `outputs` differ, and those outputs. With fixed shapes, all tokens."""
+            """The tokens whose gold and predicted `outputs` differ, or all if padded, and those outputs."""
             wrong = slice(None) if batch.padded else (outputs[0] != outputs[1]).nonzero()[:, 0]
             return wrong, outputs[:, wrong]
 

@@ -90,7 +90,7 @@ def explain(model: Model, text: Text, token: int) -> dict[str, Any]:
     parts = _tag_parts(task)
     gains = model.averaged[: task.structure.features].cpu() @ (parts[state] - parts[rival])
     matrix: Any = task.encode(text).inputs[token : token + 1]
-    sparse = matrix.sparse if isinstance(matrix, Joined) else matrix
+    sparse: Any = matrix.sparse if isinstance(matrix, Joined) else matrix
     rows = sparse.ids.flatten().long()
     amounts = gains[rows] * (sparse.values if isinstance(sparse, Sparse) else 1)
     reasons = list(zip(_row_names(model, rows[amounts != 0].tolist()), amounts[amounts != 0].tolist(), strict=True))

@@ -54,7 +54,10 @@ class Schema:
 
     @classmethod
     def restore(cls, facts: dict[str, Any]) -> Schema:
-        parts = {"tagset": Tagset(**facts["tagset"]), "layout": facts["layout"] and Layout(**facts["layout"])}
+        parts: dict[str, Any] = {
+            "tagset": Tagset(**facts["tagset"]),
+            "layout": facts["layout"] and Layout(**facts["layout"]),
+        }
         return cls(**facts | parts)
 
     def facts(self) -> dict[str, Any]:

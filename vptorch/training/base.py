@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, LightningModule
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from xxhash import xxh3_64
@@ -79,7 +80,7 @@ class TrainingModule(LightningModule):
         batches = list(model.chunks(corpus[share(len(corpus), self.global_rank, self.trainer.world_size)]))
         self._evaluations[prefix] = batches, metric.to(self.device)
         # Every rank takes as many steps, since each step may involve all of them.
-        return Numbers(int(self.all_gather(len(batches)).max()))  # type: ignore[union-attr]
+        return Numbers(int(self.trainer.strategy.all_gather(torch.tensor(len(batches), device=self.device)).max()))
 
     @property
     def _prefix(self) -> str:

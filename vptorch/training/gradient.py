@@ -104,7 +104,10 @@ class GradientModule(TrainingModule):
         rate = self.settings.learning_rate or network.encoder.learning_rate
         trained = [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]
         # Transitions start at zero and must grow to the size of emissions, far faster than a transformer may change.
-        groups = [{"params": trained}, {"params": list(network.head.parameters()), "lr": max(rate, 0.01)}]
+        groups: list[dict[str, Any]] = [
+            {"params": trained},
+            {"params": list(network.head.parameters()), "lr": max(rate, 0.01)},
+        ]
         if self.settings.encoder == "sparse":
             return torch.optim.Adagrad(groups, rate, initial_accumulator_value=1e-4)
         optimizer, steps = torch.optim.AdamW(groups, rate), self.trainer.estimated_stepping_batches
@@ -114,8 +117,12 @@ class GradientModule(TrainingModule):
 
         return [optimizer], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimizer, factor), "interval": "step"}]
 
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        with torch.sparse.check_sparse_tensor_invariants(False):  # the default; left unsaid, sparse AdaGrad warns
+            super().optimizer_step(*arguments, **options)
+
     def training_step(self, number: int, batch_idx: int) -> Tensor:
-        step, ranks = self.trainer.fit_loop.epoch_loop.batch_progress.total.processed, self.trainer.world_size
+        step, ranks = self.trainer.fit_loop.total_batch_idx, self.trainer.world_size
         [(corpus, examples, items)] = self._steps.batches(step)
         own = examples[share(len(examples), self.global_rank, ranks)]
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):  # so that resuming is exact

@@ -86,9 +86,8 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
         for place, title in enumerate(dialect.names[: len(columns)]):
             if title == "predicted":
                 columns[place] = columns[place].renamed(map(_unguarded, columns[place].values))
-        names = dialect.names
-        if ids and columns:  # they are no inputs
-            columns, names = ([item for at, item in enumerate(part) if at not in ids] for part in (columns, names))
+        columns = [column for place, column in enumerate(columns) if place not in ids]  # ids are no inputs
+        names = [title for place, title in enumerate(dialect.names) if place not in ids]
         table = Table(
             columns, torch.tensor(offsets), Places({0: name}, torch.tensor(numbers, dtype=torch.int64)), names
         )
