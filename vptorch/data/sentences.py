@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from numbers import Real
 from operator import itemgetter
 from typing import Any
@@ -34,10 +34,14 @@ def text_of(
     """A token is a word, a tuple of columns, or features: a dict, or a list of names unless `list_columns`."""
     sentences = _sequences(X, "X", "tokens")
     lengths = list(map(len, sentences))
-    text = Text([], offsets_of(torch.tensor(lengths, dtype=torch.int64)))
-    tokens = list(chain(*sentences))
+    text = Text([], torch.from_numpy(np.fromiter(accumulate(lengths, initial=0), np.int64)))
+    tokens = list(chain.from_iterable(sentences))
     kinds = set(map(type, tokens))
-    if tokens and all(issubclass(kind, (Mapping, set) if list_columns else (Mapping, set, list)) for kind in kinds):
+    if (
+        tokens
+        and not kinds <= {str, tuple}
+        and all(issubclass(kind, (Mapping, set) if list_columns else (Mapping, set, list)) for kind in kinds)
+    ):
         text = replace(text, attributes=attributes_of(tokens, text))
     else:
         text = Text([strings(cells, text, "token") for cells in _split_columns(tokens, kinds, text)], text.offsets)

@@ -19,7 +19,7 @@ from vptorch.structures.chain import Grammar
 
 MAX_TAGS = 4096
 MANY_TAGS = 200  # from here on, more tags than words means that the columns are mixed up
-FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
+FEW_TYPES = 8  # up to this many span types, `inner="auto"` is BIOES
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Tagset:
         """Indices into `labels` for a legal path of states."""
         if self.scheme == "IOB1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")):
             return _rewrite(states, offsets, self.state_reader, self._label_reader, self.scheme)
-        return self.label_of_state.to(states.device)[states]
+        return self.label_of_state.to(states.device).index_select(0, states)
 
     @cached_property
     def label_of_state(self) -> Tensor:

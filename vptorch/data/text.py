@@ -120,7 +120,7 @@ class Text:
 
     @property
     def tokens(self) -> int:
-        return int(self.offsets[-1])
+        return int(self.offsets.numpy()[-1])
 
     def locate(self, token: int) -> str:
         return self.places.name(self.offsets, token)

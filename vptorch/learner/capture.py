@@ -54,18 +54,22 @@ class FixedSteps:
         """`Learner.learn` for `examples` of the corpus, which have `items` items together."""
         self._votes.fill_(self.learner.votes)
         self._turn.fill_(self.learner.examples)
-        shape = len(examples), capacity_for(items)
-        if shape in self._graphs:
+        wrong, change = self._advance(examples, capacity_for(items))
+        self.learner.account(change, len(examples))
+        return wrong
+
+    def _advance(self, examples: Tensor, capacity: int) -> Outcome:
+        if (shape := (len(examples), capacity)) in self._graphs:
             buffer, replay = self._graphs[shape]
             buffer.copy_(examples)
-            return self.learner.account(replay(), len(examples))
+            return replay()
         buffer = examples.clone()
 
         def advance() -> Outcome:
-            return self.learner.advance(self.corpus.padded_to(buffer, shape[1]), self._votes, self._turn)
+            return self.learner.advance(self.corpus.padded_to(buffer, capacity), self._votes, self._turn)
 
         if self.capture is None or len(self._graphs) >= MAX_GRAPHS:
-            return self.learner.account(advance(), len(examples))
+            return advance()
         outcome, replay = self.capture(advance, self._shared)
         self._graphs[shape] = buffer, replay
-        return self.learner.account(outcome, len(examples))
+        return outcome

@@ -1,8 +1,10 @@
 """The voted perceptron's training state and its one training step."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,22 +55,23 @@ class Learner:
 
         If it is one share of a batch of `examples`, `skip` examples come before it.
         """
-        return self.account(self.advance(batch, self.votes, self.examples + skip), examples or len(batch))
+        wrong, change = self.advance(batch, self.votes, self.examples + skip)
+        self.account(change, examples or len(batch))
+        return wrong
 
     def advance(self, batch: Batch, votes: float | Tensor, turn: int | Tensor) -> Outcome:
         """The part of `learn` that runs on the device."""
         batch = self._thinned(batch, turn)
-        gold, predicted = self._contrast(batch)
+        gold, predicted = self.structure.confront(self.weights, batch, self.rule.margin)
         wrong = batch.weighted(gold != predicted).count_nonzero()
         return Outcome(wrong, self._apply(self.structure.direction(batch, gold, predicted), votes))
 
-    def account(self, outcome: Outcome, examples: int) -> Tensor:
+    def account(self, change: Update, examples: int) -> None:
         """The part of `learn` that runs on the host."""
         self.updates += 1
         if self.recorder is not None:
-            self.recorder.add(outcome.change)
+            self.recorder.add(change)
         self._credit(examples)
-        return outcome.wrong
 
     def learn_each(self, block: Batch) -> Tensor:
         """Learn from the examples one at a time, as the published algorithm does. Returns the number of wrong items.
@@ -77,19 +80,21 @@ class Learner:
         """
         block = self._thinned(block, self.examples)
         block = block.reading(block.inputs.online(self.weights))
-        done = mistakes = 0
-        while done < len(block):
-            ahead = block[done : min(done + 1 + 2 * (self.examples + 1) // (self.updates + 1), len(block))]
-            gold, predicted = self._contrast(ahead)
-            wrong = (gold != predicted).nonzero()
-            right = int(torch.searchsorted(ahead.offsets, wrong[0], right=True)) - 1 if len(wrong) else len(ahead)
+        bounds, done, mistakes = block.offsets.tolist(), 0, 0
+        while done < len(bounds) - 1:
+            count = min((self.examples + 1) * 3 // (2 * self.updates + 2) or 1, len(bounds) - 1 - done)
+            ahead = block[done : done + count]
+            gold, predicted = self.structure.confront(self.weights, ahead, self.rule.margin)
+            wrong = np.flatnonzero(gold.cpu().numpy() != predicted.cpu().numpy())
+            right = bisect_right(bounds, bounds[done] + wrong[0]) - 1 - done if len(wrong) else count
             self._credit(right)
-            done += right
             if len(wrong):
-                items = slice(*ahead.offsets[right : right + 2].tolist())
-                update = self.structure.direction(ahead[right : right + 1], gold[items], predicted[items])
-                mistakes += int(self.account(Outcome((wrong < items.stop).sum(), self._apply(update, self.votes)), 1))
-                done += 1
+                first, stop = bounds[done + right] - bounds[done], bounds[done + right + 1] - bounds[done]
+                if count > 1:
+                    ahead, gold, predicted = ahead[right : right + 1], gold[first:stop], predicted[first:stop]
+                self.account(self._apply(self.structure.direction(ahead, gold, predicted), self.votes), 1)
+                mistakes += int(wrong.searchsorted(stop))
+            done += right + bool(len(wrong))
         return torch.tensor(mistakes, device=self.weights.device)
 
     def _thinned(self, batch: Batch, turn: int | Tensor) -> Batch:
@@ -97,9 +102,6 @@ class Learner:
         if dropout is None:
             return batch
         return batch.reading(batch.inputs.thinned(lambda count: dropout.draw(count, turn)))
-
-    def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.structure.contrast(*self.structure.score(self.weights, batch), batch, self.rule.margin)
 
     def _apply(self, update: Update, votes: float | Tensor) -> Update:
         update = update if self.exchange is None else self.exchange(update)
@@ -117,7 +119,7 @@ class Learner:
         average = zeros(*self.weights.shape, device=self.weights.device)
         parts = (average.view(-1), self.weights.view(-1), Records.of(self.records).lag)
         for out, weights, lag in zip(*(part.split(1 << 17) for part in parts), strict=True):  # pieces stay in cache
-            out.copy_(torch.sub(weights, lag / max(self.votes, 1)))
+            out.copy_(weights.double().sub_(lag, alpha=1 / max(self.votes, 1)))
         return average
 
     def history(self) -> History | None:

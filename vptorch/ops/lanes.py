@@ -147,6 +147,35 @@ def store_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch `array.flat[index]` into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        operands = [
+            builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t),
+            _INDEX(0),
+            _INDEX(3),
+            _INDEX(1),
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.prefetch.p0"), operands)
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def first_equal(_: Any, lanes: Any, value: Any) -> Any:
+    """The first lane that holds `value`, or LANES."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        equal = builder.fcmp_ordered("==", arguments[0], _repeat(builder, arguments[1]))
+        first = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
+        return builder.zext(first, context.get_value_type(types.intp))
+
+    return types.intp(lanes, lanes.dtype), build
+
+
+@intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return left(left, left, left), lambda context, builder, signature, arguments: _call(builder, "fmuladd", *arguments)
 

@@ -33,8 +33,8 @@ def gather(offsets: Tensor, sequences: Tensor | slice, capacity: int | None = No
     """
     if isinstance(sequences, slice):
         bounds = offsets[sequences.start : sequences.stop + 1]
-        first = int(bounds[0])
-        return slice(first, int(bounds[-1])), bounds - first
+        first, stop = bounds.numpy(force=True)[[0, -1]].tolist()
+        return slice(first, stop), bounds - first if first else bounds
     starts = offsets.index_select(0, sequences)
     new_offsets = offsets_of(offsets[1:].index_select(0, sequences) - starts)
     owner = owners(new_offsets, capacity)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vptorch.ops.matrices import Update
+from vptorch.ops.step_numba import step_cells
 
 #: Adaptive steps are multiples of 1 / GRID. Sums of them are exact in float32, so scores do not depend on the order of
 #: summation: not on the device, the thread count or how the vote history is replayed.
@@ -61,7 +62,5 @@ def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes
     """`step_torch`, by a kernel where the device has one."""
     if not weights.is_cpu:
         return step_torch(weights, records, update, damping, votes)
-    from vptorch.ops.step_numba import step_cells
-
-    arrays = (tensor.numpy() for tensor in (weights, records, *update))
+    arrays = weights.numpy(), records.numpy(), update.cells.numpy(), update.values.numpy()
     return torch.from_numpy(step_cells(*arrays, damping, float(votes), GRID))

@@ -1,28 +1,74 @@
 """Applying an update on the CPU. See `step` for the definition."""
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from vptorch.ops.lanes import prefetch
+from vptorch.ops.threads import in_parallel, share_count
+
+AHEAD = 24  # entries between asking for a cell and needing it
+at = np.uint64  # an unsigned index spares Numba's check for negative ones
+
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def step_cells(
-    weights: NDArray, records: NDArray, cells: NDArray, values: NDArray, damping: float, votes: float, grid: int
-) -> NDArray:
-    halves = records.view(np.float32)
-    floor, scale = np.float32(damping), np.float32(grid)
-    steps = np.empty(len(cells), np.float32)
+def _step_share(
+    weights: NDArray,
+    records: NDArray,
+    cells: NDArray,
+    values: NDArray,
+    steps: NDArray,
+    damping: float,
+    votes: float,
+    grid: int,
+    share: int,
+    shares: int,
+) -> None:
+    """Each share owns the cells of some cache lines. No loop branches on the data, so cache misses overlap."""
+    halves, floor, scale = records.view(np.float32), np.float32(damping), np.float32(grid)
+    own, count = np.zeros(len(cells) + AHEAD + 1, np.int32), 0
     for index in range(len(cells)):
-        halves[np.uint64(cells[index]), 3] += values[index]
-    # No branch on the values: a mispredicted one would stop the cache misses from overlapping.
-    for index in range(len(cells)):
-        cell = np.uint64(cells[index])
-        step = halves[cell, 3]
-        halves[cell, 3] = 0
+        own[at(count)] = index
+        count += (((cells[index] >> 4) * 40503 & 0xFFFF) * shares) >> 16 == share
+    for place in range(count):
+        coming, index = cells[at(own[place + AHEAD])], at(own[place])
+        prefetch(records, 2 * coming)
+        prefetch(weights, coming)
+        halves[at(cells[index]), 3] += values[index]
+    firsts = 0
+    totals = np.empty(count + 1, np.float32)
+    for place in range(count):  # keep each cell's first occurrence, unless its sum is zero
+        index = at(own[place])
+        total = halves[at(cells[index]), 3]
+        totals[at(firsts)], halves[at(cells[index]), 3] = total, 0
+        own[at(firsts)] = index
+        firsts += total != 0
+    for place in range(firsts):
+        index, step = at(own[place]), totals[place]
+        cell = at(cells[index])
         if damping:
             halves[cell, 2] += step * step
             step = np.rint(step * scale / np.sqrt(halves[cell, 2] + floor)) / scale
         weights[cell] += step
         records[cell, 0] += step * votes
         steps[index] = step
+
+
+@numba.njit(cache=True, nogil=True, parallel=True)
+def _step_parallel(arguments: Any, shares: int) -> None:
+    for share in numba.prange(shares):
+        _step_share(*arguments, np.int64(share), shares)
+
+
+def step_cells(
+    weights: NDArray, records: NDArray, cells: NDArray, values: NDArray, damping: float, votes: float, grid: int
+) -> NDArray:
+    steps = np.zeros(len(cells), np.float32)
+    arguments = weights, records, cells, values, steps, damping, votes, grid
+    if (shares := share_count(len(cells) // 2048, 25 * len(cells))) == 1:
+        _step_share(*arguments, 0, 1)
+    else:
+        in_parallel(_step_parallel, arguments, shares)
     return steps

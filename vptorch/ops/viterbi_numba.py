@@ -10,7 +10,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.ops.lanes import LANES, add, largest, load, load_first, maximum, minimum, repeat, smallest, store
+from vptorch.ops.lanes import (
+    LANES,
+    add,
+    first_equal,
+    largest,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    repeat,
+    smallest,
+    store,
+)
 from vptorch.ops.threads import array, in_parallel, share_count
 
 PRUNE_FROM = 64  # states; below it, finding the contenders costs more than it saves
@@ -19,7 +31,7 @@ _ALL_LIVE = np.zeros(0, dtype=np.bool_)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _search_range(
+def search_range(
     emissions: NDArray,
     offsets: NDArray,
     mask: NDArray,
@@ -53,6 +65,11 @@ def _search_range(
             low = minimum(low, load_first(transitions, state * tags + lane, tags - lane, -never))
         lowest[state], highest[state] = smallest(low), largest(high)
 
+    flipped = np.empty((tags if groups == 1 and offsets[-1] - offsets[0] > tags else 0, width), real)
+    for tag in range(len(flipped)):  # for the backtrace, where there are tokens enough to pay for it
+        for old in range(width):
+            flipped[tag, old] = transitions[old, tag] if old < tags else never
+
     longest = 0
     for sentence in range(len(scores)):
         longest = max(longest, offsets[sentence + 1] - offsets[sentence])
@@ -83,11 +100,14 @@ def _search_range(
                         count += (reach >= floor) & (reach > never)
                 for lane in range(0, width, LANES):
                     if length:
-                        best = repeat(never)
-                        for index in range(count):
-                            old = contenders[index]
+                        best = other = repeat(never)  # two chains hide the latency of a maximum
+                        for index in range(0, count, 2):
+                            old, next_old = contenders[at(index)], contenders[at(min(index + 1, count - 1))]
                             step = load(padded, (old * groups + group) * width + lane)
                             best = maximum(best, add(repeat(forward[at(before + old * stride)]), step))
+                            step = load(padded, (next_old * groups + group) * width + lane)
+                            other = maximum(other, add(repeat(forward[at(before + next_old * stride)]), step))
+                        best = maximum(best, other)
                     else:
                         best = load_first(start, group * tags + lane, tags - lane, never)
                     emission = token * emitted + group * group_emitted + lane
@@ -116,7 +136,12 @@ def _search_range(
             path[tokens[position]] = tag
             before = (position - 1) * row + group
             last, oldest = never, 0
-            for old in range(tags):
+            for lane in range(0, width if len(flipped) else 0, LANES):
+                arriving = add(load(forward, before + lane), load(flipped, tag * width + lane))
+                score = largest(arriving)
+                oldest = lane + first_equal(arriving, score) if score > last else oldest
+                last = score if score > last else last
+            for old in range(0 if len(flipped) else tags):
                 score = forward[at(before + old * stride)] + padded[at(old * groups + group), at(tag)]
                 oldest = old if score > last else oldest
                 last = score if score > last else last
@@ -138,7 +163,14 @@ def _search_parallel(
 ) -> None:
     for share in numba.prange(len(cuts) - 1):
         first, stop = cuts[share], cuts[share + 1]
-        _search_range(emissions, offsets[first : stop + 1], mask, transitions, start, end, path, scores[first:stop])
+        search_range(emissions, offsets[first : stop + 1], mask, transitions, start, end, path, scores[first:stop])
+
+
+def token_cuts(offsets: NDArray, shares: int) -> NDArray:
+    """The first sentence of each share, and the end, so that shares have about as many tokens."""
+    cuts = offsets.searchsorted(np.arange(shares + 1) * offsets[-1] // shares)
+    cuts[-1] = len(offsets) - 1
+    return cuts
 
 
 def search(
@@ -150,9 +182,7 @@ def search(
     arguments = (values, bounds, live, *lattice, path, scores)
     shares = share_count(len(scores), len(path) * lattice[0].size)
     if shares == 1:
-        _search_range(*arguments)
+        search_range(*arguments)
     else:
-        cuts = bounds.searchsorted(np.arange(shares + 1) * len(path) // shares)
-        cuts[-1] = len(scores)
-        in_parallel(_search_parallel, *arguments, cuts)
+        in_parallel(_search_parallel, *arguments, token_cuts(bounds, shares))
     return torch.from_numpy(path), torch.from_numpy(scores)

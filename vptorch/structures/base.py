@@ -79,6 +79,14 @@ class Structure(ABC):
         features = weights.shape[0] - self.shared_rows
         return batch.inputs @ weights[:features], weights[features:]
 
+    def predict(self, weights: Tensor, batch: Batch) -> Tensor:
+        """`score`, then `decode`. A structure may have a kernel for the two together."""
+        return self.decode(*self.score(weights, batch), batch)
+
+    def confront(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
+        """`score`, then `contrast`."""
+        return self.contrast(*self.score(weights, batch), batch, margin)
+
     @property
     def width(self) -> int:
         """Roughly how many numbers decoding holds per item."""

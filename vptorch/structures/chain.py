@@ -10,11 +10,13 @@ features that score transitions: each owns a shared row per part of the previous
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from vptorch.ops import chain_numba
 from vptorch.ops.matrices import Bags, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.viterbi import best_paths
@@ -80,6 +82,32 @@ class Chain(Structure):
         self.forbid_step = _penalty(grammar.follow[tag] & live[:, None])
         self.forbid_start = _penalty(grammar.open[tag] & (state < self.tags))
         self.forbid_end = _penalty(grammar.close[tag])
+        self.tables: Any = None if crossed or pair_features else self._kernel_tables()
+
+    def _kernel_tables(self) -> chain_numba.Tables:
+        parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
+        forbidden = torch.cat(
+            [self.forbid_step, *(edge[None, : self.tags] for edge in (self.forbid_start, self.forbid_end))]
+        )
+        tables = self.parts.T[: 0 if self.whole else None], parts_of, self.contexts.ids.int() + self.features, forbidden
+        return chain_numba.Tables(*(table.contiguous().numpy() for table in tables))
+
+    def _plain(self, batch: Batch) -> tuple[Any, Any] | None:
+        """The batch's ids and offsets as arrays, if it is the common case that the CPU's kernels cover."""
+        if self.tables is None or batch.extras or type(batch.inputs) is not Bags or not batch.offsets.is_cpu:
+            return None
+        return batch.inputs.ids.numpy(), batch.offsets.numpy()
+
+    def predict(self, weights: Tensor, batch: Batch) -> Tensor:
+        if (arrays := self._plain(batch)) is None:
+            return super().predict(weights, batch)
+        return torch.from_numpy(chain_numba.decode(*arrays, weights.numpy(), self.tables, arrays[1], 0.0))
+
+    def confront(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
+        if (arrays := self._plain(batch)) is None:
+            return super().confront(weights, batch, margin)
+        gold = batch.targets
+        return gold, torch.from_numpy(chain_numba.decode(*arrays, weights.numpy(), self.tables, gold.numpy(), margin))
 
     @property
     def width(self) -> int:
@@ -123,6 +151,11 @@ class Chain(Structure):
         return gold, best_paths(emissions.flatten(1), batch.offsets, None, *steps)[0]
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
+        if (arrays := self._plain(batch)) is not None:
+            tables = self.tables.parts_of, self.tables.contexts, self.columns
+            return Update(
+                *map(torch.from_numpy, chain_numba.direction(*arrays, gold.numpy(), predicted.numpy(), *tables))
+            )
         borders = boundaries(batch.offsets, len(gold))
         first, last = borders[:-1], borders[1:]
         states = tags = torch.stack([gold, predicted])

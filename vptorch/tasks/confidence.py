@@ -46,9 +46,8 @@ class Margins:
         self.text, self.tagset, chain = text, task.schema.tagset, task.structure
 
         def path_and_shortfalls(batch: Batch) -> Tensor:
-            scored = chain.score(weights, batch)
-            emissions, *steps = chain.lattice(*scored, batch)
-            return torch.cat([chain.decode(*scored, batch)[:, None], shortfalls(emissions, batch.offsets, *steps)], 1)
+            emissions, *steps = chain.lattice(*chain.score(weights, batch), batch)
+            return torch.cat([chain.predict(weights, batch)[:, None], shortfalls(emissions, batch.offsets, *steps)], 1)
 
         both = model.apply(path_and_shortfalls, text)
         self.states, self.shortfalls = both[:, 0].long(), both[:, 1:]

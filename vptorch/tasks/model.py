@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -131,7 +132,7 @@ class Model(BaseModel):
             history = self._history(mode, max_voters)
             return lambda batch: self.task.elect(tally(structure, history, batch), batch, self.averaged)
         weights = self.weights(mode)
-        return lambda batch: structure.decode(*structure.score(weights, batch), batch)
+        return partial(structure.predict, weights)
 
     def scores(self, examples: Any, mode: str = "averaged") -> Tensor:
         """(items, columns) under one table."""

@@ -1,0 +1,85 @@
+"""Large corpora, several processes, and runs that are killed."""
+
+import random
+import re
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from bench import generated
+from bench.corpora import tagged
+from bench.timing import duration, heading, process, row, timed
+from vptorch import Tagger
+
+FIT = "-m", "vptorch", "fit", "--trainer.accelerator=cpu"
+
+
+def streaming(data):
+    heading("Streaming a generated corpus, with 2 epochs and a table of 2M rows", "work", "time", "peak memory")
+    for tokens in (2_000_000, 20_000_000):
+        generated.write("stream.txt", tokens)
+        options = "--data.stream=true", "--model.table_size=2000000", "--trainer.max_epochs=2"
+        commands = {
+            "fit": (*FIT, "--data.train=stream.txt", *options, "--output=model"),
+            "predict": ("-m", "vptorch", "predict", "model", "stream.txt"),
+        }
+        for name, command in commands.items():
+            seconds, peak = process(*command)
+            row(f"`vptorch {name}`, {tokens // 10**6}M tokens", duration(seconds), f"{peak:,.0f} MB")
+    (X, y), _ = tagged(data, "conll2000")
+    tokens, tags = ([item for sentence in part for item in sentence][:100_000] for part in (X, y))
+    for title, more, labels in (("in short sentences", X[:4215], y[:4215]), ("in one sentence", [tokens], [tags])):
+        row(
+            f"`Tagger.fit`, CoNLL-2000 and 100,000 more tokens {title}",
+            duration(timed(partial(Tagger().fit, X + more, y + labels))[0]),
+            "",
+        )
+
+
+def ranks(data):
+    heading('Several processes on one machine: CoNLL-2000, `"sha-pereira"`', "ranks", "test F1", "seconds in `fit`")
+    files = (f"--data.{split}={Path(data, 'conll2000', split)}.txt" for split in ("train", "test"))
+    command = [sys.executable, *FIT, *files, "--model.features=sha-pereira"]
+    for count in (1, 2):
+        report = subprocess.check_output([*command, f"--trainer.devices={count}"], text=True)
+        row(count, re.search(r"F1 (\S+)", report)[1], re.search(r"time +(\S+)", report)[1])
+
+
+def killed(data, kills=20):
+    """SIGKILL at random moments after each run's first new checkpoint, so that every run gets somewhere."""
+    heading("A run killed with SIGKILL and resumed", "kills", "same model as an uninterrupted run")
+    command = [
+        sys.executable,
+        *FIT,
+        f"--data.train={Path(data, 'conll2000/test.txt')}",
+        "--model.vote=true",
+        "--trainer.max_epochs=30",
+    ]
+    subprocess.run([*command, "--output=whole"], check=True, capture_output=True)
+    command += [
+        "--trainer.callbacks+=ModelCheckpoint",
+        "--trainer.callbacks.dirpath=checkpoints",
+        "--trainer.callbacks.save_last=true",
+    ]
+    command += ["--trainer.callbacks.every_n_train_steps=7", "--ckpt_path=last", "--output=resumed"]
+    draw, done = random.Random(0), 0
+    for _ in range(kills):
+        before, run = (
+            set(Path().glob("checkpoints/last*")),
+            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+        )
+        stamps = {path: path.stat().st_mtime_ns for path in before}
+        while run.poll() is None and stamps == {
+            path: path.stat().st_mtime_ns for path in Path().glob("checkpoints/last*")
+        }:
+            time.sleep(0.01)
+        time.sleep(draw.uniform(0, 0.4))
+        run.kill()
+        done += run.wait() < 0
+    subprocess.run(command, check=True, capture_output=True)
+    same = (
+        Path("whole/model.json").read_text() == Path("resumed/model.json").read_text()
+    )  # it names the weights' checksum
+    row(done, "yes" if same else "NO")

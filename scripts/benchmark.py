@@ -1,0 +1,39 @@
+"""Run vptorch and its peers side by side on the CPU, and print the tables of docs/benchmarks.md."""
+
+import argparse
+import contextlib
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from bench.timing import hardware
+
+SECTIONS = {
+    "crfsuite": "tagging.against_crfsuite",
+    "slow-peers": "tagging.against_slow_peers",
+    "processes": "tagging.as_processes",
+    "vectors": "vectors.classifiers_and_rankers",
+    "decoders": "decoders.on_the_cpu",
+    "features": "features.every_feature",
+    "limits": "limits.limits",
+    "streaming": "scale.streaming",
+    "ranks": "scale.ranks",
+    "killed": "scale.killed",
+    "accuracy": "accuracy.accuracy",
+    "untuned": "accuracy.untuned_corpora",
+    "crfpp": "tagging.crfpp_tasks",
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of corpora")
+    parser.add_argument(
+        "--only", nargs="+", choices=SECTIONS, default=SECTIONS, metavar="SECTION", help=", ".join(SECTIONS)
+    )
+    options = parser.parse_args()
+    data = options.data.resolve()
+    print(hardware())
+    for section in options.only:
+        module, function = SECTIONS[section].split(".")
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            getattr(import_module(f"bench.{module}"), function)(data)

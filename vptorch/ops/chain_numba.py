@@ -1,0 +1,161 @@
+"""A chain's two hot loops on the CPU, for binary features: decoding from ids, and the update direction.
+
+`structures.chain.Chain` defines both in plain torch. Here scores never leave the cache, and one call does the work of
+dozens of small tensor operations, which is what counts for a single sentence.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from vptorch.ops import lanes as v
+from vptorch.ops.lanes import LANES
+from vptorch.ops.threads import in_parallel, share_count
+from vptorch.ops.viterbi_numba import search_range, token_cuts
+
+AHEAD = 6  # tokens between asking for a row of weights and needing it
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Tables(NamedTuple):
+    """`parts` is (columns, tags), or empty where each tag is its column; `parts_of` (tags, most) is padded with −1.
+
+    `contexts` (states + 2, slots) are rows of the whole table, and `forbidden` (states + 2, tags) is 0 or −inf. The last
+    two rows of both are the start's and the end's.
+    """
+
+    parts: NDArray
+    parts_of: NDArray
+    contexts: NDArray
+    forbidden: NDArray
+
+
+@kernel
+def _tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> NDArray:
+    (count, slots), columns, zero = ids.shape, weights.shape[1], np.float32(0)
+    scores, sums = np.empty((count, tags), np.float32), np.empty(columns + LANES, np.float32)
+    for item in range(count):
+        for slot in range(slots if item + AHEAD < count else 0):
+            first = np.int64(ids[item + AHEAD, slot]) * columns
+            v.prefetch(weights, first)
+            v.prefetch(weights, first + columns - 1)
+        for lane in range(0, columns, LANES):
+            total = v.repeat(zero)
+            for slot in range(slots):
+                total = v.add(
+                    total, v.load_first(weights, np.int64(ids[item, slot]) * columns + lane, columns - lane, zero)
+                )
+            if len(parts):
+                v.store(sums, lane, total)
+            else:
+                v.store_first(scores, item * tags + lane, tags - lane, total)
+        for lane in range(0, tags if len(parts) else 0, LANES):
+            total = v.repeat(zero)
+            for column in range(columns):
+                total = v.multiply_add(
+                    v.repeat(sums[column]), v.load_first(parts, column * tags + lane, tags - lane, zero), total
+                )
+            v.store_first(scores, item * tags + lane, tags - lane, total)
+    return scores
+
+
+@kernel
+def _decode_range(
+    ids: NDArray,
+    offsets: NDArray,
+    weights: NDArray,
+    parts: NDArray,
+    contexts: NDArray,
+    forbidden: NDArray,
+    gold: NDArray,
+    margin: float,
+    path: NDArray,
+) -> None:
+    states, tags = len(forbidden) - 2, forbidden.shape[1]
+    first, stop = offsets[0], offsets[-1]
+    emissions, steps = _tag_scores(ids[first:stop], weights, parts, tags), _tag_scores(contexts, weights, parts, tags)
+    for token in range(first, stop if margin else first):
+        emissions[token - first, gold[token]] -= np.float32(margin)
+    start, end, bounds = np.empty(states, np.float32), np.empty(states, np.float32), offsets.copy()
+    for row in range(states + 2):
+        for tag in range(tags):
+            steps[row, tag] += forbidden[row, tag]
+    for state in range(states):
+        start[state], end[state] = steps[states, state] if state < tags else -np.inf, steps[states + 1, state % tags]
+    for sentence in range(len(bounds)):
+        bounds[sentence] -= first
+    scores = np.empty(len(bounds) - 1, np.float32)
+    search_range(emissions, bounds, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores)
+
+
+@numba.njit(cache=True, nogil=True, parallel=True)
+def _decode_parallel(ids: NDArray, offsets: NDArray, rest: Any, cuts: NDArray) -> None:
+    for share in numba.prange(len(cuts) - 1):
+        _decode_range(ids, offsets[cuts[share] : cuts[share + 1] + 1], *rest)
+
+
+def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables, gold: NDArray, margin: float) -> NDArray:
+    """The best tags (tokens,), with the scores of `gold` lowered by `margin`."""
+    path = np.empty(len(ids), np.int64)
+    rest = weights, tables.parts, tables.contexts, tables.forbidden, gold, margin, path
+    if (shares := share_count(len(offsets) - 1, len(ids) * tables.forbidden.size)) == 1:
+        _decode_range(ids, offsets, *rest)
+    else:
+        in_parallel(_decode_parallel, ids, offsets, rest, token_cuts(offsets, shares))
+    return path
+
+
+@kernel
+def direction(
+    ids: NDArray,
+    offsets: NDArray,
+    gold: NDArray,
+    predicted: NDArray,
+    parts_of: NDArray,
+    contexts: NDArray,
+    columns: int,
+) -> tuple[NDArray, NDArray]:
+    """Cells and values of F(gold) − F(predicted). Id 0 and the first shared row, which pad, are left out."""
+    (tags, most), states, padding = parts_of.shape, len(contexts) - 2, contexts[-1, -1] if contexts.shape[1] > 1 else -1
+    wrong = 0
+    for token in range(len(gold)):
+        wrong += gold[token] != predicted[token]
+    room = 2 * most * wrong * (ids.shape[1] + 4 * contexts.shape[1]) + 1
+    cells, values, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
+    for sentence in range(len(offsets) - 1):
+        right = guess = states
+        last = offsets[sentence + 1] - 1
+        for token in range(offsets[sentence], last + 1):
+            differ = gold[token] != predicted[token]
+            for side in range(2 if differ or right != guess else 0):
+                tag, other, context = (
+                    (predicted[token], gold[token], guess) if side else (gold[token], predicted[token], right)
+                )
+                for rank in range(most):
+                    part = parts_of[tag, rank]
+                    if part < 0:
+                        break
+                    begun, alone = count, differ
+                    for other_rank in range(most):
+                        alone &= parts_of[other, other_rank] != part
+                    for slot in range(ids.shape[1] if alone else 0):
+                        cells[count] = np.int64(ids[token, slot]) * columns + part
+                        count += ids[token, slot] != 0
+                    for slot in range(contexts.shape[1]):
+                        cells[count] = np.int64(contexts[context, slot]) * columns + part
+                        count += contexts[context, slot] != padding
+                    if token == last and differ:
+                        cells[count] = np.int64(contexts[-1, 0]) * columns + part
+                        count += 1
+                    for place in range(begun, count):
+                        values[place] = 1 - 2 * side
+            if states > tags:  # at second order the state keeps the tag before, which at the start is tag 0
+                right, guess = (
+                    right % tags * tags * (right < states) + gold[token],
+                    guess % tags * tags * (guess < states) + predicted[token],
+                )
+            else:
+                right, guess = gold[token], predicted[token]
+    return cells[:count], values[:count]
