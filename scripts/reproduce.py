@@ -148,8 +148,8 @@ def main(data):
     page = f"""# The published experiments
 
 `python scripts/reproduce.py DATA` writes this page. Figures are on the test sets, from one run with seed 0; the sampled
-mode's is the mean of {DRAWS} draws. The published figures are quoted as commonly reported, and were not checked against the
-papers. [Benchmarks](benchmarks.md) has means over seeds, and the layout of `DATA`.
+mode's is the mean of {DRAWS} draws. The published figures are quoted at second hand, and were not checked against
+the papers. [Benchmarks](benchmarks.md) has means over seeds, and the layout of `DATA`.
 
 ![Learning curves](learning-curves.png)
 

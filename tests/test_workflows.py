@@ -100,9 +100,9 @@ def test_warm_start_keeps_old_scores_and_learns_new_tags(sample, options):
     )
     tagger = Tagger(vote=True, **options).fit(*sample[:2])
     old = tagger.model_
-    task, _, weights = old.task.extended(text_of(*new), old.task.settings, old.averaged)
+    task, _, carry = old.task.extended(text_of(*new), old.task.settings)
     carried = clone(tagger)
-    carried.model_ = type(old)(task, weights.contiguous())
+    carried.model_ = type(old)(task, carry(old.averaged).contiguous())
     for before, after in zip(
         tagger.predict_kbest(sample[0], 1),
         carried.predict_kbest(sample[0], 1, forced=tagger.predict(sample[0])),

@@ -1,5 +1,7 @@
 """The `vptorch` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -32,6 +34,10 @@ example:
 
 def main(arguments: list[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        # Importing Lightning and reading a corpus make millions of lasting objects, which full collections revisit.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     with reporting_errors():
         if command in ("-h", "--help"):
             print(USAGE)

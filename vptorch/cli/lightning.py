@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import yaml
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
@@ -19,6 +20,7 @@ from vptorch.tasks.model import Model
 from vptorch.tasks.saving import load_model
 from vptorch.tasks.settings import check_same
 from vptorch.training import GradientModule, PerceptronDataModule, PerceptronModule
+from vptorch.training.safety import OccasionalCheckpoint
 
 EPOCHS = 10
 LEARNERS: dict[str, Any] = {"perceptron": PerceptronModule, "gradient": GradientModule}
@@ -120,6 +122,10 @@ class Command(LightningCLI):
             )
 
     def instantiate_trainer(self, **options: Any) -> Trainer:
+        given = self.config_init.trainer
+        callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks] * bool(given.callbacks)
+        if given.enable_checkpointing is not False and not any(isinstance(one, Checkpoint) for one in callbacks):
+            options["callbacks"] = [*callbacks, OccasionalCheckpoint(save_on_train_epoch_end=True)]
         try:
             return super().instantiate_trainer(**options)
         except (ValueError, MisconfigurationException) as error:

@@ -19,7 +19,7 @@ from vptorch.structures.chain import Grammar
 
 MAX_TAGS = 4096
 MANY_TAGS = 200  # from here on, more tags than words means that the columns are mixed up
-FEW_TYPES = 8  # up to this many span types, `inner="auto"` is BIOES
+FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
 
 
 @dataclass(frozen=True)

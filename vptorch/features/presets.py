@@ -39,7 +39,7 @@ def _ratnaparkhi(columns: int) -> list[str]:
 def _auto(columns: int) -> list[str]:
     word = "word.lower.zeros"
     templates = ["bias", "word[0]", "word.pattern[0]", *_ngrams(word, 1, -2, 2), *_ngrams(word, 2, -1, 1)]
-    templates += [*_affixes(word, 4, 4), f"{word}.suffix3[-1]", f"{word}.suffix3[1]"]
+    templates += [*_affixes(word, 6, 6), f"{word}.suffix3[-1]", f"{word}.suffix3[1]"]
     templates += [*_ngrams("word.shape", 1, -1, 1), *_ngrams("word.shape", 2, -1, 1), *_ngrams("word.shape", 3, -1, 1)]
     templates += [f"{word}[-1] word.shape[0]", f"word.shape[0] {word}[1]"]
     if columns > 1:

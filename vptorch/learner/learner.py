@@ -43,8 +43,13 @@ class Learner:
         self.updates = self.examples = 0
         self.votes = 0.0
 
-    def start_from(self, weights: Tensor) -> None:
-        """Make `weights` the first hypothesis of a new learner."""
+    def experience(self) -> Tensor:
+        """(rows,) uint8: log2 of each row's mean Σd², which is how far the adaptive rule has shrunk its steps."""
+        return Records.of(self.records).squares.view(self.weights.shape).mean(1).add_(1).log2_().round_().byte()
+
+    def start_from(self, weights: Tensor, experience: Tensor) -> None:
+        """Make `weights` the first hypothesis of a new learner. Without each cell's `experience`, it would forget."""
+        Records.of(self.records).squares.copy_(experience.flatten().exp2() - 1)
         flat = self.weights.copy_((weights * GRID).round_() / GRID if self.rule.damping else weights).view(-1)
         if self.recorder is not None:
             cells = flat.nonzero()[:, 0]
@@ -127,8 +132,8 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that resuming needs, for the cells that have been touched."""
-        words = self.records.view(torch.int64)
-        cells = (words[:, 0] | words[:, 1] | self.weights.view(torch.int32).view(-1)).nonzero()[:, 0]
+        lag, squares, _ = Records.of(self.records)
+        cells = (self.weights.view(-1).bool() | lag.bool() | squares.bool()).nonzero()[:, 0]
         lag, squares, _ = Records.of(self.records.index_select(0, cells))
         history = self.history()
         return {

@@ -22,8 +22,8 @@ kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 class Tables(NamedTuple):
     """`parts` is (columns, tags), or empty where each tag is its column; `parts_of` (tags, most) is padded with −1.
 
-    `contexts` (states + 2, slots) are rows of the whole table, and `forbidden` (states + 2, tags) is 0 or −inf. The last
-    two rows of both are the start's and the end's.
+    `contexts` (states + 2, slots) are rows of the whole table, and `forbidden` (states + 2, tags) is 0 or −inf. The
+    last two rows of both are the start's and the end's.
     """
 
     parts: NDArray

@@ -158,7 +158,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
             _INDEX(1),
         ]
         kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.prefetch.p0"), operands)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
 
     return types.void(array, types.intp), build
 

@@ -107,6 +107,7 @@ def _forward_rows(
         np.empty(width, real),
         np.empty(tags, real),
     )
+    start, end = start.copy(), end.copy()  # threads would contend for a shared array's reference count
     check = v.repeat(real(0))
     for first in range(0, transitions.size, LANES):
         check = v.add(check, v.load_first(transitions, first, transitions.size - first, real(0)))
@@ -170,7 +171,7 @@ def _backward_rows(
 ) -> None:
     """`d_steps[share]` (tags + 2, tags) receives the gradients for the transitions, the start and the end."""
     (batch, length, tags), real = scores.shape, scores.dtype.type
-    trusted, gradient = _limits(scores)[1], d_steps[share]
+    trusted, gradient, end = _limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
     factors = _factors(transitions)[0]
     width = factors.shape[1]
     flipped, outer = np.zeros((tags, width), real), np.zeros((tags, width), real)
@@ -190,7 +191,9 @@ def _backward_rows(
         if first == length:
             continue
         weight, after = row_weights[row], -1
-        _exact(scores[row, -1], end, marginal)
+        for tag in range(tags):
+            spare[tag] = scores[row, length - 1, tag]
+        _exact(spare, end, marginal)
         for tag in range(tags):
             gradient[tags + 1, tag] += weight * marginal[tag]
         for step in range(length - 1, first - 1, -1):
@@ -208,7 +211,9 @@ def _backward_rows(
                 after = tag
             if step == first:
                 break
-            _exponentiate(scores, here - tags, tags, 0.0, weights, 0)
+            for lane in range(0, width, LANES):
+                v.store(weights, lane, v.load_first(scores, here - tags + lane, tags - lane, real(0)))
+            _exponentiate(weights, 0, tags, 0.0, weights, 0)
             doubtful = _sums(weights, factors, sums) <= trusted
             for lane in range(0, width, LANES):
                 divisor = v.load(sums, lane)
@@ -234,6 +239,7 @@ def _backward_rows(
     for old in range(tags):
         for tag in range(tags):
             gradient[old, tag] += outer[old, tag] * factors[old, tag]
+    d_steps[share] = gradient
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)

@@ -29,9 +29,9 @@ def _step_share(
     """Each share owns the cells of some cache lines. No loop branches on the data, so cache misses overlap."""
     halves, floor, scale = records.view(np.float32), np.float32(damping), np.float32(grid)
     own, count = np.zeros(len(cells) + AHEAD + 1, np.int32), 0
-    for index in range(len(cells)):
-        own[at(count)] = index
-        count += (((cells[index] >> 4) * 40503 & 0xFFFF) * shares) >> 16 == share
+    for entry in range(len(cells)):
+        own[at(count)] = entry
+        count += (((cells[entry] >> 4) * 40503 & 0xFFFF) * shares) >> 16 == share
     for place in range(count):
         coming, index = cells[at(own[place + AHEAD])], at(own[place])
         prefetch(records, 2 * coming)

@@ -1,6 +1,7 @@
 """What training, prediction and saving need from a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -58,8 +59,8 @@ class Task(Codec):
     def fit(cls, examples: Any, settings: Settings) -> tuple[Self, Corpus]:
         """Learn the vocabulary, labels and scales from training examples, and encode them."""
 
-    def extended(self, examples: Any, settings: Settings, weights: Tensor) -> tuple[Self, Corpus, Tensor]:
-        """`fit` from this task onwards. Also returns a table of this task's as a table of the new one's."""
+    def extended(self, examples: Any, settings: Settings) -> tuple[Self, Corpus, Callable[[Tensor], Tensor]]:
+        """`fit` from this task onwards. The function carries a table of this task's over to the new one's."""
         raise InputError(f"only a tagger can start warm, and this model is for {self.name}")
 
     @abstractmethod

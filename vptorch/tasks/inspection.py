@@ -41,7 +41,7 @@ def top_features(model: Model, count: int) -> dict[str, Ranked]:
         outputs = dict(zip(map(str, getattr(task, "classes", ["score"])), torch.eye(table.shape[1]), strict=True))
     ranked = {}
     for name, parts in outputs.items():
-        weights, rows = (table @ parts).topk(min(count, len(table)))
+        weights, rows = (part[:count] for part in (table @ parts).sort(descending=True, stable=True))
         ranked[name] = list(
             zip(_row_names(model, rows[weights > 0].tolist()), weights[weights > 0].tolist(), strict=True)
         )

@@ -75,12 +75,13 @@ class BaseModel(ABC):
 
 @dataclass
 class Model(BaseModel):
-    """The tables have the structure's shape. Training with `vote` keeps a `history`; pruning keeps `averaged` alone."""
+    """The tables have the structure's shape. Training with `vote` keeps a `history`; pruning drops it and `last`."""
 
     task: Task
     averaged: Tensor
     last: Tensor | None = None
     history: History | None = None
+    experience: Tensor | None = None  # see `Learner.experience`
 
     def __post_init__(self) -> None:
         self.generator = torch.Generator().manual_seed(int(self.task.settings.seed))
@@ -88,7 +89,7 @@ class Model(BaseModel):
     @classmethod
     def of(cls, task: Task, learner: Learner) -> Model:
         """The learner's present state. It shares `last` with the learner."""
-        return cls(task, learner.averaged(), learner.weights, learner.history())
+        return cls(task, learner.averaged(), learner.weights, learner.history(), learner.experience().cpu())
 
     @property
     def device(self) -> torch.device:
@@ -148,7 +149,7 @@ class Model(BaseModel):
         """With the averaged weights alone, and without features' weights that are smaller than `threshold`."""
         averaged, features = self.averaged.clone(), self.task.structure.features
         averaged[:features] *= averaged[:features].abs() >= threshold
-        return Model(self.task, averaged)
+        return Model(self.task, averaged, experience=self.experience)
 
     def compact(self) -> Model:
         """The same model without the features that no hypothesis gives a weight."""
@@ -161,4 +162,5 @@ class Model(BaseModel):
         rows = torch.cat([kept[1], torch.arange(structure.features, len(used))]).to(used.device)
         kept[0].to(used.device)
         history = history and history.restricted(rows, structure.shape)
-        return Model(kept[0], self.averaged[rows], None if last is None else last[rows], history)
+        experience = None if self.experience is None else self.experience[rows.cpu()]
+        return Model(kept[0], self.averaged[rows], None if last is None else last[rows], history, experience)

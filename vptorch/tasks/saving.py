@@ -41,6 +41,8 @@ def _pack_table(model: Model) -> dict[str, Tensor]:
     kept[::255] = True
     cells = kept.nonzero()[:, 0]
     table = {"gaps": cells.diff(prepend=cells.new_zeros(1)).byte(), "averaged": model.averaged.take(cells)}
+    if model.experience is not None:
+        table["experience"] = model.experience
     if model.last is None:
         return table
     last = model.last.take(cells)
@@ -100,6 +102,7 @@ def load_model(folder: Source, transforms: dict[str, Any] | None = None) -> Base
             zeros(*task.structure.shape).put_(cells, table["averaged"]),
             None if last is None else zeros(*task.structure.shape).put_(cells, last),
             History(**history | {"cells": history["cells"].long()}) if history else None,
+            table.get("experience"),
         )
     except InputError as error:
         raise InputError(f"cannot open the model in {folder}: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,7 +71,7 @@ class Tagging(TextCodec, Task):
         corpus = finish(mapped(examples, labelled))
         return cls(settings, schema, inputs, previous.crossed if previous else None), corpus
 
-    def extended(self, examples: Any, settings: Settings, weights: Tensor) -> tuple[Tagging, Corpus, Tensor]:
+    def extended(self, examples: Any, settings: Settings) -> tuple[Tagging, Corpus, Callable[[Tensor], Tensor]]:
         task, corpus = self.fit(examples, settings, self)
         old, new = self.structure, task.structure
 
@@ -84,9 +85,15 @@ class Tagging(TextCodec, Task):
         shared = torch.cat([contexts, pairs.flatten()])
         dense = torch.arange(old.features - sparse) + len(task.inputs.sparse)
         rows = torch.cat([torch.arange(sparse), dense, torch.where(shared < 0, -1, shared + new.features)])
-        table = zeros(new.shape[0] + 1, new.columns + 1)  # a pair of tags that is no longer legal lands in the spare
-        table[rows[:, None], columns] = weights.cpu()
-        return task, corpus, table[:-1, :-1]
+
+        def carried(table: Tensor) -> Tensor:
+            larger = zeros(
+                new.shape[0] + 1, new.columns + 1
+            )  # a pair of tags that is no longer legal lands in the spare
+            larger[rows[:, None], columns] = table.float().cpu()
+            return larger[:-1, :-1]
+
+        return task, corpus, carried
 
     def encode(self, examples: Text) -> Batch:
         matrix, extras = self.inputs(self.schema.checked(examples))
@@ -94,7 +101,7 @@ class Tagging(TextCodec, Task):
 
     def adaptive_defaults(self) -> Rule:
         active = self.inputs.active
-        return Rule(damping=10.0, margin=min(active / 4, 12), dropout=min(active / 100, 0.25))
+        return Rule(damping=10.0, margin=min(active / 4, 12), dropout=min(active / 100, 0.3))
 
     def default_batch_size(self, examples: int) -> int:
         return even_batches(examples, 32)

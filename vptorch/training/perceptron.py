@@ -146,9 +146,9 @@ class PerceptronModule(TrainingModule):
     def on_fit_start(self) -> None:
         if self.mode in ("voted", "sampled") and not self.settings.vote:
             raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
-        task, self._corpus, weights = self._encode(self._data())
+        task, self._corpus, start = self._encode(self._data())
         if self.task is None or self.learner is None:
-            self._adopt(task, None, weights)
+            self._adopt(task, None, start)
         elif fingerprint(describe(self.task)) == fingerprint(describe(task)):
             self._adopt(task, self.learner.state_dict())
         else:
@@ -159,8 +159,8 @@ class PerceptronModule(TrainingModule):
         if self.trainer.world_size > 1:
             check_agreement((fingerprint(describe(task)), len(self._corpus)))
 
-    def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, Tensor | None]:
-        """The task, its corpus, and any weights to start from."""
+    def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, list[Tensor] | None]:
+        """The task, its corpus, and any weights and experience to start from."""
         initial: Any = self.initial
         if initial is None and self.hparams["warm_start"] is not None:
             initial = load_model(self.hparams["warm_start"], self.settings.transforms)
@@ -170,7 +170,9 @@ class PerceptronModule(TrainingModule):
             raise InputError(f"the warm start is a {initial.task.name} model, not a perceptron for {data.task}")
         saved = initial.task.settings.saved()
         self._inherit({name: saved[name] for name in STRUCTURAL})
-        return initial.to(self.device).task.extended(data.required("train"), self.settings, initial.averaged)
+        task, corpus, carried = initial.to(self.device).task.extended(data.required("train"), self.settings)
+        experience = torch.zeros(1) if initial.experience is None else initial.experience[:, None]
+        return task, corpus, [carried(initial.averaged), carried(experience)]
 
     def _inherit(self, saved: dict[str, Any]) -> None:
         """Take a saved model's settings. One that was set here to something else is an error."""
@@ -179,7 +181,7 @@ class PerceptronModule(TrainingModule):
         self.settings = replace(self.settings, **saved)
         self.hparams.update(saved)
 
-    def _adopt(self, task: Task, state: dict[str, Any] | None, weights: Tensor | None = None) -> None:
+    def _adopt(self, task: Task, state: dict[str, Any] | None, start: list[Tensor] | None = None) -> None:
         self.task, self.learner, self._model = task, None, None
         check_fits(task.structure.shape[0] * task.structure.columns * BYTES_PER_CELL, self.device, task.remedy)
         task.to(self.device)
@@ -187,8 +189,8 @@ class PerceptronModule(TrainingModule):
             self.learner = Learner(task.structure, task.rule(), task.settings.vote, task.settings.seed, self.device)
             if state is not None:
                 self.learner.load_state_dict(state)
-            elif weights is not None:
-                self.learner.start_from(weights)
+            elif start is not None:
+                self.learner.start_from(*start)
 
     def training_loader(self, data: PerceptronDataModule) -> Steps:
         task, learner, corpus = self.task, self.learner, self._corpus

@@ -4,11 +4,13 @@ import io
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from vptorch.data.files import write_atomically
@@ -67,3 +69,27 @@ class SaveOnSignal(Callback):
 
     def on_exception(self, *_: Any) -> None:
         self.on_train_end()
+
+
+class OccasionalCheckpoint(ModelCheckpoint):
+    """Lightning's default checkpoint, except that an epoch within `SECONDS` of the last save is saved only if final.
+
+    A perceptron's epoch can take less time than writing its checkpoint.
+    """
+
+    SECONDS = 20.0
+    _saved_at = 0.0
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        super().on_train_start(trainer, module)
+        self._saved_at = time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        final = (
+            trainer.should_stop
+            or trainer.current_epoch + 1 == trainer.max_epochs
+            or trainer.global_step == trainer.max_steps
+        )
+        if trainer.strategy.broadcast(final or time.monotonic() > self._saved_at + self.SECONDS):
+            super().on_train_epoch_end(trainer, module)
+            self._saved_at = time.monotonic()
