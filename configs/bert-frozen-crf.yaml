@@ -1,6 +1,8 @@
-# A CRF over frozen BERT vectors. Add the data: --config configs/conll2003.yaml, or --data.train FILE
+# A CRF over frozen BERT vectors. Add the data: --data.dataset conll2003, or --data.train FILE
 learner: gradient
 model:
   encoder: transformer
   pretrained: google-bert/bert-base-cased
   head: crf
+trainer:
+  max_epochs: 20

@@ -1,4 +1,4 @@
-# BERT fine-tuned under a CRF; it wants a GPU. Add the data: --config configs/conll2003.yaml, or --data.train FILE
+# BERT fine-tuned under a CRF; it wants a GPU. Add the data: --data.dataset conll2003, or --data.train FILE
 learner: gradient
 model:
   encoder: transformer

@@ -1,4 +1,4 @@
-# A word and character BiLSTM under a CRF. Add the data: --config configs/conll2003.yaml, or --data.train FILE
+# A word and character BiLSTM under a CRF. Add the data: --data.dataset conll2003, or --data.train FILE
 learner: gradient
 model:
   encoder: bilstm

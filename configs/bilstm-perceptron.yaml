@@ -1,5 +1,5 @@
 # A word and character BiLSTM under a perceptron head.
-# Add the data: --config configs/conll2003.yaml, or --data.train FILE
+# Add the data: --data.dataset conll2003, or --data.train FILE
 learner: gradient
 model:
   encoder: bilstm

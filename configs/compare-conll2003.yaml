@@ -6,6 +6,7 @@ data:
   label: ner_tags
 systems:
   perceptron:
+    config: configs/conll2003.yaml
   linear CRF:
     config: configs/linear-crf.yaml
   BiLSTM-CRF:

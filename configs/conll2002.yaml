@@ -6,3 +6,8 @@ data:
   inputs: [tokens, pos_tags]
   label: ner_tags
   encoding: latin-1 # of the original files
+model:
+  order: 2
+  dropout: 0.4
+trainer:
+  max_epochs: 20

@@ -3,3 +3,8 @@ data:
   dataset: eriktks/conll2003
   inputs: [tokens, pos_tags]
   label: ner_tags
+model:
+  order: 2
+  dropout: 0.4
+trainer:
+  max_epochs: 20

@@ -1,5 +1,7 @@
-# A classic linear CRF on the perceptron's features. Add the data: --config configs/conll2003.yaml, or --data.train FILE
+# A classic linear CRF on the perceptron's features. Add the data: --data.dataset conll2003, or --data.train FILE
 learner: gradient
 model:
   encoder: sparse
   head: crf
+trainer:
+  max_epochs: 20

@@ -4,3 +4,6 @@ data:
   dataset: eriktks/conll2000
   inputs: [tokens]
   label: pos_tags
+model:
+  features: ratnaparkhi
+  order: 2

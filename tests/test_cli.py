@@ -39,6 +39,10 @@ def test_resume(run):
     assert "order is 1 here" in run(*options, 4, "--ckpt_path", checkpoint, "--model.order", 1, fails=True)
 
 
+def test_fit_from_standard_input(run):
+    assert "F1 100.00" in run("fit", "--data.train", "-", stdin=THREE_COLUMNS)
+
+
 def test_best_checkpoint_is_saved(run):
     callback = (
         "--trainer.callbacks+=ModelCheckpoint",
@@ -114,6 +118,7 @@ def test_score_prints_conllevals_report(run):
         ("fit --data.dataset sample --ckpt_path ragged", "cannot open the checkpoint"),
         ("fit --data.dataset sample --trainer.accelerator abacus", "abacus"),
         ("fit --config nowhere.yaml", "nowhere.yaml"),
+        ("fit --data.dataset sample --trainer.callbacks+=EarlyStopping --trainer.callbacks.monitor f1", "val_f1"),
         ("fit", "no train data"),
         ("test --data.test ragged", "name the model"),
         ("predict nowhere", "no model in nowhere"),

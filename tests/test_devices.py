@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from oracles import random_corpus
+from oracles import random_corpus, random_lattice
 from test_learner import PROBLEMS
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -12,6 +12,7 @@ from vptorch.data.sentences import text_of
 from vptorch.learner import learner as learner_module
 from vptorch.learner.capture import FixedSteps, cuda_graph
 from vptorch.learner.learner import Learner
+from vptorch.ops import operators, viterbi_torch
 from vptorch.ops.step import step_torch
 from vptorch.tasks.base import task_named
 from vptorch.tasks.settings import MODES, Settings
@@ -88,6 +89,14 @@ def test_step_on_the_meta_device(problem):
         assert steps.learn(examples, 20).is_meta
     with pytest.raises((RuntimeError, NotImplementedError)):
         learner.learn(corpus[examples])
+
+
+def test_without_a_kernel_library_the_definition_runs(monkeypatch):
+    monkeypatch.setattr(operators, "find_spec", lambda library: None)
+    schema = "unaided(Tensor a, Tensor b, Tensor? c, Tensor d, Tensor e, Tensor f) -> (Tensor, Tensor)"
+    unaided, lattice = operators.operator(schema, viterbi_torch.search, lambda *_: None), random_lattice(0, 9)
+    monkeypatch.setattr(operators, "import_module", None)
+    torch.testing.assert_close(unaided(*lattice), viterbi_torch.search(*lattice))
 
 
 @pytest.mark.parametrize("kind", ["CRF", "PerceptronHead"])

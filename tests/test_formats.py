@@ -13,6 +13,7 @@ from test_readers import CONLLU, written
 
 from vptorch import InputError, Tagger, read_conll
 from vptorch.data import formats
+from vptorch.features.lexicons import own_transforms
 from vptorch.features.templates import Template
 
 SHEET = 'Sentence #,Word,POS,Tag\nSentence: 1,NA,NNP,B-ORG\n,",",",",O\nSentence: 2,null,NN,O\n,"""",SYM,O\n'
@@ -193,6 +194,15 @@ def test_templates_parse_or_name_themselves(scraps):
         assert len(template.atoms) == text.count("%x[" if template.source else "[") - text.count("tag[-1]") * (
             not template.source
         )
+
+
+@pytest.mark.parametrize(
+    "content", ["Oslo\t7\nrun\t8\n", '"Oslo";"7"\r\n\r\n;\r\n"run";"8"', "Oslo,7\nrun,8\n", "Oslo 7\nrun 8\n"]
+)
+def test_word_maps(content):
+    assert own_transforms({"map": written(content)})["map"].entries == {"Oslo": "7", "run": "8"}
+    with pytest.raises(InputError, match="line 2: 'city' has a second value"):
+        own_transforms({"map": written("city\tOslo\ncity\tLima\n")})
 
 
 def test_crfpp_templates(sample):

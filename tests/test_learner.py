@@ -1,6 +1,7 @@
 """One contract for every structure, and the learner against naive versions of the algorithm."""
 
 from collections import Counter
+from copy import copy as shallow_copy
 
 import numpy as np
 import pytest
@@ -129,13 +130,32 @@ def test_saved_model_predicts_alike_in_every_mode(trained, tmp_path):
         np.testing.assert_equal(loaded.predict(trained.examples, mode), trained.model.predict(trained.examples, mode))
 
 
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize(
+    "tags", [["O", "B-x", "I-x", "B-y", "I-y"], list("abcdefghijklmnopqrs"), ["a|b", "a|c", "b|c|d", *"efg"]]
+)
+def test_chain_kernels_equal_definition(order, tags):
+    task, corpus = task_named("tagging").fit(text_of(*random_corpus(0, 900, tags, 9)), Settings(order=order))
+    kernels, plain = task.structure, shallow_copy(task.structure)
+    assert kernels.tables is not None
+    plain.tables = None
+    weights = torch.randint(-3, 4, kernels.shape, generator=torch.Generator().manual_seed(0)).float()
+    weights[[0, kernels.features]] = 0
+    found = []
+    for chain in (kernels, plain):
+        outputs = chain.confront(weights, corpus, 2.0)
+        total = torch.zeros(weights.numel()).index_add_(0, *chain.direction(corpus, *outputs))
+        found.append((chain.predict(weights, corpus), outputs, total))
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("damping", [0.0, 10.0])
 def test_step_kernel_equals_definition(damping):
     results = []
     for function in (step, step_torch):
         torch.manual_seed(0)
         weights, records = torch.zeros(50), torch.zeros(50, 2, dtype=torch.float64)
-        updates = [Update(torch.randint(50, (200,)), torch.randint(-2, 3, (200,)).float()) for _ in range(5)]
+        updates = [Update(torch.randint(50, (size,)), torch.randint(-2, 3, (size,)).float()) for size in (200, 0, 9000)]
         steps = [function(weights, records, update, damping, 7.0 * turn) for turn, update in enumerate(updates)]
         results.append((weights, records, steps))
     torch.testing.assert_close(*results, rtol=0, atol=0)

@@ -1,8 +1,11 @@
 import gzip
+import re
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pytest
+from PIL import Image
 
 from vptorch import InputError, read_conll
 from vptorch.data import formats
@@ -37,6 +40,8 @@ def written(content, name="file"):
         "-DOCSTART- -X- O\n" + CLEAN.replace("\n\n", "\n-DOCSTART-\n"),
         "# sent_id = 1\n" + CLEAN.replace("\n\n", "\n\n# newdoc id = 2\n"),
         "Word POS Tag\n" + CLEAN,
+        "word pos tag note\n" + CLEAN.replace(" O\n", " O -\n").replace("LOC\n", "LOC -\n"),
+        re.sub(r"[^ \n]+", r'"\g<0>"', CLEAN).replace(" ", "\t"),
         gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
@@ -124,6 +129,14 @@ def test_vector_dataset():
     examples = PerceptronDataModule(dataset=folder, task="ranking").examples("train")
     assert examples.features.tolist() == [[1, 2, 0.5], [3, 4, 1]]
     assert (examples.targets.tolist(), examples.queries.tolist()) == ([1, 0], ["a", "b"])
+
+
+def test_image_dataset():
+    images = [Image.fromarray(np.array(pixels, np.uint8)) for pixels in ([[0, 9]], [[255, 1]])]
+    features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["dark", "light"])}
+    folder = write_dataset({"image": images, "label": [0, 1]}, features)
+    examples = PerceptronDataModule(dataset=folder, task="classification").examples("train")
+    assert (examples.features.tolist(), examples.targets.tolist()) == ([[0, 9], [255, 1]], ["dark", "light"])
 
 
 def test_conll_sets_load_their_parquet_conversions(monkeypatch):

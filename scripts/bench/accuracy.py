@@ -34,7 +34,7 @@ def accuracy(data):
         "which are",
     )
     for title, name, settings in [
-        ("CoNLL-2000 NP chunks, F1", "np", "conll2000"),
+        ("CoNLL-2000 NP chunks, F1", "np", "conll2003"),
         ("CoNLL-2000 all chunks, F1", "conll2000", "conll2000"),
         ("CoNLL-2003, F1", "conll2003", "conll2003"),
         ("CoNLL-2002 Spanish, F1", "spanish", "conll2002"),
@@ -67,7 +67,7 @@ def accuracy(data):
 
 
 def untuned_corpora(data):
-    """Corpora that played no part in choosing the defaults, and small ones."""
+    """UD English played no part in choosing the defaults. The others are small or noisy."""
     heading("`Tagger()` beside CRFsuite's L-BFGS CRF on the same features", "corpus", "vptorch", "CRFsuite")
     X, y = read_conll(Path(data, "ud-english/test.conllu.gz"))
     cases = {

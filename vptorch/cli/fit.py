@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from vptorch.cli.common import answer_help, figures_line
+from vptorch.errors import InputError
 
 HELP = """usage: vptorch fit [--config FILE] [options] --output FOLDER
 
@@ -31,6 +32,8 @@ examples:
 
 def train(command: Any) -> tuple[Any, float]:
     """Fit a `Command`'s module. Returns the module to keep, the best one if a checkpoint monitors, and the seconds."""
+    from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
     from vptorch.cli.lightning import open_module
 
     module, data, trainer = command.model, command.datamodule, command.trainer
@@ -39,7 +42,12 @@ def train(command: Any) -> tuple[Any, float]:
         data.examples(split)
     data.required("train")
     began = time.perf_counter()
-    trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
+    except (MisconfigurationException, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping conditioned on"):
+            raise
+        raise InputError(f"trainer: {error}") from None
     seconds, best = time.perf_counter() - began, trainer.checkpoint_callback
     if best is not None and best.monitor and best.best_model_path and trainer.is_global_zero:
         module = open_module(best.best_model_path)

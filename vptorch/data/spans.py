@@ -114,9 +114,8 @@ class SpanReader:
 
     def __call__(self, tags: Tensor, first: Tensor, strict: str | None = None) -> Spans:
         """With a scheme as `strict`, spans whose first or last tag that scheme would write otherwise do not count."""
-        self.letters, self.kinds = self.letters.to(tags.device), self.kinds.to(tags.device)
-        letters = self.letters[tags]
-        spans = Spans.read(letters, self.kinds[tags], first)
+        letters = self.letters.to(tags.device)[tags]
+        spans = Spans.read(letters, self.kinds.to(tags.device)[tags], first)
         if strict is None:
             return spans
         proper = spans.letters(strict, first) == letters

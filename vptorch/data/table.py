@@ -18,7 +18,8 @@ Key = int | str
 #: The Hub's names for the CoNLL columns also serve files without names, so that one config reads both.
 CONLL_NAMES = {"tokens": 0, "pos_tags": 1, "chunk_tags": 2, "ner_tags": -1}
 WORD_NAME = re.compile(r"words?|tokens?|form|text", re.IGNORECASE)
-TAG_NAMES = ("ner_tags", "tags", "labels", "chunk_tags", "upos", "pos_tags")  # in order of preference
+TAG_NAME = re.compile(r"(\w+[-_ ])?(tags?|labels?)|[ux]?pos|ner|chunk|entity|iob|bio", re.IGNORECASE)
+TAG_LISTS = ("ner_tags", "tags", "labels", "chunk_tags", "upos", "pos_tags")  # in order of preference
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,10 @@ class Table:
         taken = {self.words, *map(self.index, inputs)}
         others = [name for number, name in enumerate(self.names) if number not in taken]
         if not self.by_name:
-            return others[-1] if others and self.words == len(self.names) - 1 else -1
-        for name in others if len(others) == 1 else TAG_NAMES:
+            # A column of notes may follow the tags. Parts of speech are more often an input than the label.
+            named = [name for name in others if TAG_NAME.fullmatch(name) and "pos" not in name.lower()]
+            return (named or others or ["-1"])[-1]
+        for name in others if len(others) == 1 else TAG_LISTS:
             if name in others:
                 return name
         raise InputError(f"{self.source}: name the label column; the columns are {', '.join(self.names)}")

@@ -55,18 +55,24 @@ def own_transforms(given: Mapping[str, Any] | None) -> dict[str, Transform]:
 
 
 def _read(path: Any) -> dict[str, str]:
-    """Lines hold `word`, or `word<tab>value`, or a Brown cluster as `bits<tab>word<tab>count`."""
-    lines = {number: line.strip(" \t\r\n") for number, line in enumerate(read_lines(path), 1) if line.strip(" \t\r\n")}
-    tabs = any("\t" in line for line in lines.values())
-    rows = {number: line.split("\t") if tabs else line.split(" ") for number, line in lines.items()}
-    if not rows:
+    """Lines hold words, or a word and its value, or a Brown cluster as `bits word count`."""
+    lines = {number: text for number, line in enumerate(read_lines(path), 1) if (text := line.strip(" \t\r\n,;"))}
+    if not lines:
         raise InputError(f"{path} holds no words")
+    marks = [mark for mark in ";," if all(mark in line for line in lines.values())]
+    separator = "\t" if any("\t" in line for line in lines.values()) else [*marks, " "][0]
+    rows = {
+        number: [cell.strip(' "') or cell for cell in line.split(separator) if cell] for number, line in lines.items()
+    }
     widths = set(map(len, rows.values()))
     if widths <= {2, 3} and not any(row[0].strip("01") for row in rows.values()):
         return {row[1]: row[0] for row in rows.values()}
-    if not tabs and not (widths == {2} and all(row[1].isdecimal() for row in rows.values())):
-        return dict.fromkeys((word for row in rows.values() for word in row if word), "listed")
+    if separator == " " and not (widths == {2} and all(row[1].isdecimal() for row in rows.values())):
+        return dict.fromkeys((word for row in rows.values() for word in row), "listed")
+    entries: dict[str, str] = {}
     for number, row in rows.items():
         if len(row) != 2:
-            raise InputError(f"{path}, line {number}: expected a word and its value with a tab between them")
-    return {row[0]: row[1] for row in rows.values()}
+            raise InputError(f"{path}, line {number}: expected a word and its value, with a tab between them")
+        if entries.setdefault(row[0], row[1]) != row[1]:
+            raise InputError(f"{path}, line {number}: {row[0]!r} has a second value. Words go first, and once each")
+    return entries

@@ -3,14 +3,15 @@
 The hash tables are in Numba: sorting or searching the keys with torch takes ten times as long.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from vptorch.ops.threads import kernel
 
 SKETCH_BITS = 28
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _find(slots: NDArray, known: NDArray, size: int, keys: NDArray, rows: NDArray, births: NDArray) -> int:
     """Write the row of `keys[template, item]` to `rows[item, template]`, and return the new number of rows.
 
@@ -65,7 +66,7 @@ class Vocabulary:
         return births[: self._size - before].copy()
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _count(counts: NDArray, buckets: NDArray) -> None:
     for bucket in buckets:
         counts[bucket] = min(counts[bucket] + 1, 255)

@@ -38,7 +38,7 @@ class EncoderSettings:
 class Encoder(nn.Module, ABC):
     """Built from the `resources` that `prepare` finds in the training text, such as a vocabulary."""
 
-    #: Defaults, chosen on CoNLL-2003's development set.
+    #: Defaults, chosen on CoNLL-2003's development set; those for fine-tuning are the customary ones.
     learning_rate: float
     dropout: float
     batch_size = 32
@@ -74,7 +74,7 @@ def _unpacked(tensor: Tensor) -> Any:
 class SparseEncoder(Encoder):
     """The perceptron's own features; under a CRF head, the classic linear CRF."""
 
-    learning_rate, dropout, batch_size = 0.1, 0.3, 64
+    learning_rate, dropout, batch_size = 0.1, 0.4, 64
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
@@ -178,7 +178,7 @@ class BiLSTM(Encoder):
 class FrozenTransformer(Encoder):
     """A linear layer over a frozen encoder's cached word vectors."""
 
-    learning_rate, dropout, batch_size = 0.001, 0.1, 64
+    learning_rate, dropout, batch_size = 0.006, 0.15, 64
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)

@@ -44,7 +44,7 @@ def span_probabilities(
     spans = reader(tags[mask], boundaries(offsets_of(mask.sum(1)), len(rows))[:-1])
     kinds = torch.full_like(tags, -1).masked_scatter_(mask, spans.kinds)
     ends = torch.zeros_like(mask).masked_scatter_(mask, spans.ends)
-    joined = reader.joined().to(scores.device)
+    joined, kind_of = reader.joined().to(scores.device), reader.kinds.to(scores.device)
 
     def back(pairs: Tensor, chances: Tensor) -> Tensor:
         return (pairs * chances[:, None]).sum(2)
@@ -54,7 +54,7 @@ def span_probabilities(
     opening = scores.new_zeros(batch, length)
     follows = mask & (mask.cumsum(1) > 1)
     for step in reversed(range(length)):
-        rest = torch.where(ends[:, step, None], closing * (reader.kinds == kinds[:, step, None]), rest)
+        rest = torch.where(ends[:, step, None], closing * (kind_of == kinds[:, step, None]), rest)
         moves, before = follows[:, step, None], distribution(scores[:, step - 1, :, None] + transitions, 1)
         apart = before * ~joined
         opening[:, step] = torch.where(moves, back(apart, rest), rest).sum(1)

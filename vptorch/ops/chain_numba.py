@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from vptorch.ops import lanes as v
 from vptorch.ops.lanes import LANES
-from vptorch.ops.threads import in_parallel, share_count
+from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
 from vptorch.ops.viterbi_numba import search_range, token_cuts
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Tables(NamedTuple):
@@ -90,7 +89,7 @@ def _decode_range(
     search_range(emissions, bounds, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores)
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@parallel_kernel
 def _decode_parallel(ids: NDArray, offsets: NDArray, rest: Any, cuts: NDArray) -> None:
     for share in numba.prange(len(cuts) - 1):
         _decode_range(ids, offsets[cuts[share] : cuts[share + 1] + 1], *rest)

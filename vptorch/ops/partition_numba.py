@@ -15,11 +15,10 @@ from torch import Tensor
 
 from vptorch.ops import lanes as v
 from vptorch.ops.lanes import LANES
-from vptorch.ops.threads import array, in_parallel, share_count
+from vptorch.ops.threads import array, in_parallel, kernel, parallel_kernel, share_count
 
 FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
 _NO_TAGS = np.zeros((0, 0), np.int64)
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined = numba.njit(inline="always")
 
 
@@ -242,13 +241,13 @@ def _backward_rows(
     d_steps[share] = gradient
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@parallel_kernel
 def _forward_parallel(arrays: Any, shares: int) -> None:
     for share in numba.prange(shares):
         _forward_rows(*arrays, np.int64(share), shares)
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@parallel_kernel
 def _backward_parallel(arrays: Any, shares: int) -> None:
     for share in numba.prange(shares):
         _backward_rows(*arrays, np.int64(share), shares)

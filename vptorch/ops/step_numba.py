@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.ops.lanes import prefetch
-from vptorch.ops.threads import in_parallel, share_count
+from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
 
 AHEAD = 24  # entries between asking for a cell and needing it
 at = np.uint64  # an unsigned index spares Numba's check for negative ones
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _step_share(
     weights: NDArray,
     records: NDArray,
@@ -56,7 +56,7 @@ def _step_share(
         steps[index] = step
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@parallel_kernel
 def _step_parallel(arguments: Any, shares: int) -> None:
     for share in numba.prange(shares):
         _step_share(*arguments, np.int64(share), shares)

@@ -1,7 +1,9 @@
-"""Running Numba kernels on tensors, with as many threads as torch has."""
+"""Compiling Numba kernels, and running them on tensors with as many threads as torch has."""
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -11,7 +13,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 PARALLEL_FROM = 100_000  # additions; below it, waking the other threads costs more than it saves
+_first_process = os.getpid()  # OpenMP's threads do not survive a fork
 _lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
+
+
+def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
+    """Compile with Numba. The machine code is cached beside the source, or else in the user's cache."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy", parallel=parallel)
+    with suppress(RuntimeError):  # neither can be written to
+        compiled.enable_caching()
+    return compiled
+
+
+def parallel_kernel(function: Callable[..., Any]) -> Any:
+    return kernel(function, parallel=True)
 
 
 def array(tensor: Tensor) -> NDArray:
@@ -20,15 +35,19 @@ def array(tensor: Tensor) -> NDArray:
 
 def share_count(pieces: int, additions: int) -> int:
     """Into how many shares to divide `pieces` independent pieces of work."""
-    return 1 if additions < PARALLEL_FROM else max(1, min(torch.get_num_threads(), pieces))
+    return (
+        1
+        if additions < PARALLEL_FROM or os.getpid() != _first_process
+        else max(1, min(torch.get_num_threads(), pieces))
+    )
 
 
-def in_parallel(kernel: Callable[..., Any], *arguments: Any) -> None:
+def in_parallel(function: Callable[..., Any], *arguments: Any) -> None:
     threads = torch.get_num_threads()
     with _lock:
         users_threads = numba.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        kernel(*arguments)
+        function(*arguments)
         numba.set_num_threads(users_threads)
     if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count, which torch shares
         torch.set_num_threads(threads)

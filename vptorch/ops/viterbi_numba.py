@@ -23,14 +23,14 @@ from vptorch.ops.lanes import (
     smallest,
     store,
 )
-from vptorch.ops.threads import array, in_parallel, share_count
+from vptorch.ops.threads import array, in_parallel, kernel, parallel_kernel, share_count
 
 PRUNE_FROM = 64  # states; below it, finding the contenders costs more than it saves
 at = np.uint64  # an unsigned index spares Numba's check for negative ones
 _ALL_LIVE = np.zeros(0, dtype=np.bool_)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def search_range(
     emissions: NDArray,
     offsets: NDArray,
@@ -149,7 +149,7 @@ def search_range(
         path[tokens[0]] = tag
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@parallel_kernel
 def _search_parallel(
     emissions: NDArray,
     offsets: NDArray,

@@ -100,7 +100,7 @@ class Tagging(TextCodec, Task):
         return Batch(matrix, examples.offsets, torch.empty(len(matrix), 0), extras | self.given(examples))
 
     def adaptive_defaults(self) -> Rule:
-        active = self.inputs.active
+        active = self.inputs.active + len(self.inputs.dense or ()) / 16  # dense values count for less than binary ones
         return Rule(damping=10.0, margin=min(active / 4, 12), dropout=min(active / 100, 0.3))
 
     def default_batch_size(self, examples: int) -> int:

@@ -10,15 +10,15 @@ import torch
 from vptorch.data import formats
 from vptorch.data.files import with_cells
 from vptorch.data.sentences import attributes_of
-from vptorch.data.table import WORD_NAME, Key, Page, Table
+from vptorch.data.table import TAG_NAME, WORD_NAME, Key, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
 DOCUMENT_START = "-DOCSTART-"
 CONLLU_NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}$")
-TAG_NAME = re.compile(r"(\w+[-_ ])?(tags?|labels?)|[ux]?pos|ner|chunk|entity|iob|bio", re.IGNORECASE)
 _COMMENT = re.compile(r"# \w[\w .-]* =( |$)")
+_QUOTED = re.compile(r'"([^"]|"")+"')
 _BLANKS = re.compile(r"[ \t]+")
 _ATTRIBUTE = re.compile(r"((?:\\.|[^:])*)(?::(.*))?")
 
@@ -32,8 +32,13 @@ def _split_tabs(line: str) -> list[str]:
     return [cell.strip(" ") or cell for cell in cells] if " " in line else cells
 
 
+def split_quoted(line: str) -> list[str]:
+    """Tab-separated cells as spreadsheets quote them. A lone quotation mark is a token."""
+    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in _split_tabs(line)]
+
+
 def is_header(cells: Sequence[str]) -> bool:
-    return any(map(WORD_NAME.fullmatch, cells[:2])) and any(map(TAG_NAME.fullmatch, cells[1:]))
+    return any(map(WORD_NAME.fullmatch, cells)) and any(map(TAG_NAME.fullmatch, cells))
 
 
 def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, documents: bool = False) -> Iterator[Page]:
@@ -47,6 +52,8 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
         split = partial(str.split, sep="\t")
     elif kind == "crfsuite":
         split = _split_crfsuite
+    elif tabs and all(map(_QUOTED.fullmatch, sample.split("\t"))):
+        split = split_quoted
     names, width, model_line = (CONLLU_NAMES, 10, "CoNLL-U") if conllu else ([], 0, "")
     first, kept, cells, numbers, offsets = 1, list[str](), list[str](), list[int](), [0]
     others: dict[int, str | None] = {}  # lines that are no tokens, and the cell that they get; None: the column's name

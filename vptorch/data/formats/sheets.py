@@ -13,8 +13,8 @@ import torch
 
 from vptorch.data import formats
 from vptorch.data.files import with_cells
-from vptorch.data.formats.columns import is_header
-from vptorch.data.table import Key, Page, Table
+from vptorch.data.formats.columns import is_header, split_quoted
+from vptorch.data.table import WORD_NAME, Key, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
@@ -38,10 +38,8 @@ def _cells(line: str, delimiter: str) -> list[str]:
     line = line.rstrip("\r\n")
     if '"' not in line:
         cells = line.split(delimiter)
-    elif delimiter == "\t":  # here a lone quotation mark is a token
-        cells = [
-            re.sub(r'^"((?:[^"]|"")+)"$', lambda match: match[1].replace('""', '"'), cell) for cell in line.split("\t")
-        ]
+    elif delimiter == "\t":
+        cells = split_quoted(line)
     else:
         cells = next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True))
     return [cell.strip(" ") for cell in cells] if " " in line else cells
@@ -59,9 +57,7 @@ def find_dialect(head: Sequence[str], sentence: Key | None, certain: bool) -> Di
             ids = (
                 [sentence] if isinstance(sentence, int) else [column for column, found in enumerate(named) if found][:1]
             )
-            wordy = any(
-                is_header(names[first:]) or is_header([*names[first : first + 1], "tag"]) for first in range(len(names))
-            )
+            wordy = any(map(WORD_NAME.fullmatch, names))
             if len(names) > 1 and ((ids and wordy) or (certain and (is_header(names) or any(named)))):
                 while names and not names[-1]:
                     names.pop()
