@@ -15,3 +15,7 @@ systems:
     config: configs/bert-frozen-perceptron.yaml
   frozen BERT, CRF:
     config: configs/bert-frozen-crf.yaml
+  frozen BERT alone, perceptron: # the same inputs as the CRF above
+    data: {batch_size: 64}
+    model: {encoder: google-bert/bert-base-cased, features: [bias], margin: 6, damping: 100, dropout: 0.1}
+    trainer: {max_epochs: 20}

@@ -16,7 +16,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)  # `console` blocks are not run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
 def test_examples_run(page):
     for name, split in {"train": "train", "dev": "validation", "test": "test"}.items():
         shutil.copy(SAMPLE / f"{split}.txt", f"{name}.txt")
@@ -36,7 +38,9 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("name", ["estimators.tagger", "estimators.classifier", "estimators.ranker", "metrics.classes", "nn.heads"])
+@pytest.mark.parametrize(
+    "name", ["estimators.tagger", "estimators.classifier", "estimators.ranker", "metrics.classes", "nn.heads"]
+)
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vptorch.{name}"))
     assert (failed, attempted > 0) == (0, True)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -37,6 +38,14 @@ def test_ids_match_feature_strings_one_to_one(sentences):
     numbers = dict(zip(feature_strings(sentences, templates), ids, strict=True))
     assert [numbers[name] for name in feature_strings(sentences, templates)] == ids
     assert sorted(numbers.values()) == list(range(1, len(numbers) + 1))
+
+
+@given(st.lists(st.tuples(words, words), min_size=1, max_size=9))
+def test_sentence_kernel_equals_definition(sentence):
+    featurize = Featurizer(templates_for(["auto", "U1:%x[-7,1]/%x[5,0]"], 2), {})
+    expected = featurize(text_of([sentence]), grow=True).ids.tolist()
+    hashes = np.frombuffer(b"".join(map(featurize.keys.of_token, sentence)), np.int64).reshape(len(sentence), -1)
+    assert featurize.of_sentence(hashes).tolist() == expected
 
 
 def test_unknown_features_are_row_zero():

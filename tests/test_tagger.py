@@ -51,6 +51,7 @@ def test_predictions_are_legal_in_the_users_scheme(scheme, inner, order):
         predicted = tagger.predict(unseen, mode)
         assert predicted == [write_spans(spans_of(row), len(row), scheme) for row in predicted]
         assert any(map(spans_of, predicted))
+    assert list(map(tagger.predict_single, unseen)) == tagger.predict(unseen)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +132,7 @@ def test_bad_prediction_input(tagger, sample):
 
 def test_model_opens_in_another_process(tagger, sample):
     tagger.save("model")
+    assert tagger.predict_single(["in", "Oslo"]) == ["O", "B-LOC"]
     assert pickle.loads(pickle.dumps(tagger)).predict(sample[2]) == tagger.predict(sample[2])
     script = (
         "import sys, vptorch; assert 'torch' not in sys.modules;"

@@ -1,7 +1,6 @@
 """Large corpora, several processes, and runs that are killed."""
 
 import random
-import re
 import subprocess
 import sys
 import time
@@ -39,12 +38,11 @@ def streaming(data):
 
 
 def ranks(data):
-    heading('Several processes on one machine: CoNLL-2000, `"sha-pereira"`', "ranks", "test F1", "seconds in `fit`")
-    files = (f"--data.{split}={Path(data, 'conll2000', split)}.txt" for split in ("train", "test"))
-    command = [sys.executable, *FIT, *files, "--model.features=sha-pereira"]
-    for count in (1, 2):
-        report = subprocess.check_output([*command, f"--trainer.devices={count}"], text=True)
-        row(count, re.search(r"F1 (\S+)", report)[1], re.search(r"time +(\S+)", report)[1])
+    heading('Several processes: CoNLL-2000, `"sha-pereira"`', "ranks", "test F1", "training", "sent per rank and step")
+    files = [Path(data, "conll2000", f"{split}.txt") for split in ("train", "test")]
+    for count in "12":
+        command = [sys.executable, Path(__file__).with_name("one_rank.py"), *files, count]
+        print(subprocess.run(command, check=True, capture_output=True, text=True).stdout, end="", flush=True)
 
 
 def killed(data, kills=20):

@@ -73,7 +73,9 @@ def against_crfsuite(data):
         peer, tokens = timed(lambda tag=tag, test=test: list(map(tag, test[0])), 5)[0], sum(map(len, test[0]))
         ours = timed(partial(tagger.predict, test[0]), 9)[0]
         ratio("tagging the test set", ours, peer, f"{tokens / ours / 1e6:.1f}M tokens/s; {sizes}")
-        ours = timed(lambda tagger=tagger, test=test: [tagger.predict([sentence]) for sentence in test[0]], 5)[0]
+        # A newly loaded tagger each time, since one remembers the tokens that it has seen.
+        fresh = [Tagger.load("model") for _ in range(6)]
+        ours = timed(lambda fresh=fresh, test=test: list(map(fresh.pop().predict_single, test[0])), 5)[0]
         ratio("tagging one sentence a call", ours / len(test[0]), peer / len(test[0]))
         ours, tagger = timed(partial(Tagger("sha-pereira", rule="classic", batch_size=1).fit, X, y))
         ratio("`classic` at batch size 1, tokens to model", ours, loading + training, scores(tagger, tag, test))

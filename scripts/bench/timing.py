@@ -92,6 +92,10 @@ def training_alone(X, y, device="cpu", **options):
     batch_size, epochs = options.pop("batch_size", None), options.pop("epochs", 10)
     module, watch = PerceptronModule(**options), Watch()
     data = TaggingDataModule.from_examples(text_of(X, y), batch_size=batch_size)
-    fit_quietly(module, data, epochs, torch.device(device), watch)
-    module.model().averaged.sum().item()
-    return time.perf_counter() - watch.began
+
+    def train():
+        fit_quietly(module, data, epochs, torch.device(device), watch)
+        module.model().averaged[0, 0].item()
+        return time.perf_counter() - watch.began
+
+    return timed(train, 1, warm=False)[1]

@@ -1,7 +1,7 @@
 """From sentences as Python lists to `Text`, with checks that name the place of a fault."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain, repeat
 from numbers import Real
@@ -19,6 +19,7 @@ from vptorch.ops.packing import offsets_of
 Token = str | Sequence[str] | Mapping[str, Any]
 Sentences = Iterable[Sequence[Token]]
 Tags = Iterable[Sequence[str | None]]
+_ONE_KIND = "tokens must all be strings, all tuples of equal length, or all feature dicts"
 LARGEST = 1e30  # of feature values and weights, which must fit in float32
 
 
@@ -36,19 +37,16 @@ def text_of(
     lengths = list(map(len, sentences))
     text = Text([], torch.from_numpy(np.fromiter(accumulate(lengths, initial=0), np.int64)))
     tokens = list(chain.from_iterable(sentences))
-    kinds = set(map(type, tokens))
-    if (
-        tokens
-        and not kinds <= {str, tuple}
-        and all(issubclass(kind, (Mapping, set) if list_columns else (Mapping, set, list)) for kind in kinds)
-    ):
+    if tokens and isinstance(tokens[0], (Mapping, set) if list_columns else (Mapping, set, list)):
         text = replace(text, attributes=attributes_of(tokens, text))
     else:
-        text = Text([strings(cells, text, "token") for cells in _split_columns(tokens, kinds, text)], text.offsets)
+        text = Text(_columns(tokens, text), text.offsets)
     if y is not None:
-        text = replace(text, tags=strings(list(chain(*_aligned(y, "y", "tags", lengths))), text, "tag"))
+        text = replace(text, tags=_strings(list(chain(*_aligned(y, "y", "tags", lengths))), text.locate, "tag"))
     if forced is not None:
-        text = replace(text, forced=strings(list(chain(*_aligned(forced, "forced", "tags", lengths))), text, "tag"))
+        text = replace(
+            text, forced=_strings(list(chain(*_aligned(forced, "forced", "tags", lengths))), text.locate, "tag")
+        )
     if vectors is not None:
         text = replace(text, vectors=_vectors(_aligned(vectors, "vectors", "vectors", lengths), text))
     if weights is not None:
@@ -77,21 +75,31 @@ def _aligned(rows: Any, name: str, items: str, lengths: list[int]) -> list[Any]:
     return rows
 
 
-def _split_columns(tokens: list[Any], kinds: set[type], text: Text) -> list[Iterable[Any]]:
+def _columns(tokens: list[Any], text: Text) -> list[Column]:
+    """Each distinct token is checked and split once."""
+    try:
+        distinct = Column.of(tokens)
+    except TypeError:  # lists and arrays
+        distinct = Column(tokens, torch.arange(len(tokens)))
+    values, rows = distinct.values, (tuple, list, np.ndarray)
+    kinds = set(map(type, values))
+
+    def locate(value: int) -> str:
+        return text.locate(int((distinct.codes == value).nonzero()[0]))
+
     if all(issubclass(kind, str) for kind in kinds):
-        return [tokens] if tokens else []
-    rows = (tuple, list, np.ndarray)
-    if not all(issubclass(kind, rows) for kind in kinds) or set(map(len, tokens)) != {len(tokens[0]) or 1}:
-        widths = [len(token) if isinstance(token, rows) else -isinstance(token, str) for token in tokens]
+        parts = [values] if values else []
+    elif all(issubclass(kind, rows) for kind in kinds) and set(map(len, values)) == {len(values[0]) or 1}:
+        parts = [list(map(itemgetter(number), values)) for number in range(len(values[0]))]
+    else:
+        widths = [len(token) if isinstance(token, rows) else -isinstance(token, str) for token in values]
         odd = next(index for index, width in enumerate(widths) if not width or width != widths[0])
-        raise InputError(
-            f"{text.locate(odd)} is {tokens[odd]!r:.60}; tokens must all be strings, all tuples of equal length, or "
-            "all feature dicts"
-        )
-    return [list(map(itemgetter(number), tokens)) for number in range(len(tokens[0]))]
+        raise InputError(f"{locate(odd)} is {values[odd]!r:.60}; {_ONE_KIND}")
+    columns = (_strings(cells, locate, "token") for cells in parts)
+    return [Column(column.values, column.codes.index_select(0, distinct.codes)) for column in columns]
 
 
-def strings(cells: Any, text: Text, kind: str) -> Column:
+def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
     """Encode tokens or tags. A tag may be None, for unknown."""
     try:
         column = Column.of(cells)
@@ -99,7 +107,7 @@ def strings(cells: Any, text: Text, kind: str) -> Column:
         "".join(values).encode()
     except (TypeError, UnicodeEncodeError):
         odd = next(at for at, cell in enumerate(cells) if not (_is_text(cell) or (cell is None and kind == "tag")))
-        raise InputError(f"{text.locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}") from None
+        raise InputError(f"{locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}") from None
     return Column(list(map(str, values)), column.codes)
 
 
@@ -134,6 +142,9 @@ def _pairs(tokens: list[Any]) -> tuple[Column, list[int]]:
 
 def attributes_of(tokens: list[Any], text: Text) -> Attributes:
     """As sklearn-crfsuite reads them: {"w": "a"} is the feature "w:a", and a number or a boolean is a value."""
+    if not all(issubclass(kind, Mapping | set | list) for kind in set(map(type, tokens))):
+        odd = next(at for at, token in enumerate(tokens) if not isinstance(token, Mapping | set | list))
+        raise InputError(f"{text.locate(odd)} is {tokens[odd]!r:.60}; {_ONE_KIND}")
     try:
         pairs, lengths = _pairs(tokens)
     except TypeError as error:

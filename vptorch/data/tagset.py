@@ -121,9 +121,14 @@ class Tagset:
         ends |= (open_after & (self.scheme in ("IO", "IOB1", "IOB2")))[:, None] | (self.inner == "IOB2")
         return (spans.kinds[:, None] == states.kinds) & ((starts & ends) | (states.kinds < 0)) | unknown[:, None]
 
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a state's label depends on the next state."""
+        return self.inner == "IOB2" and self.scheme not in ("IO", "IOB1", "IOB2")
+
     def decode(self, states: Tensor, offsets: Tensor) -> Tensor:
         """Indices into `labels` for a legal path of states."""
-        if self.scheme == "IOB1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")):
+        if self.scheme == "IOB1" or self.looks_ahead:
             return _rewrite(states, offsets, self.state_reader, self._label_reader, self.scheme)
         return self.label_of_state.to(states.device).index_select(0, states)
 

@@ -57,7 +57,8 @@ class Estimator(BaseEstimator):
     def _model(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit or load first")
-        return self.model_ if self.device == self.model_.device.type else self.model_.to(torch_device(self.device))
+        there = self.device == "cpu" and self.model_.averaged.is_cpu
+        return self.model_ if there else self.model_.to(torch_device(self.device))
 
     def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
         """Write the model to a folder. If that fails, a model that was there before is still whole.

@@ -10,6 +10,7 @@ from vptorch.errors import InputError
 from vptorch.estimators.base import Estimator
 from vptorch.tasks import inspection
 from vptorch.tasks.confidence import Margins, Span, kbest
+from vptorch.tasks.single import SentenceTagger
 from vptorch.tasks.tagging import Tagging
 
 
@@ -33,6 +34,7 @@ class Tagger(Estimator):
     """
 
     _task = "tagging"
+    _single: tuple[Any, SentenceTagger | None] = None, None  # a model, and its path for single sentences
 
     def __init__(
         self,
@@ -130,7 +132,21 @@ class Tagger(Estimator):
 
         `mode` is "averaged", "voted", "sampled" or "last". `max_voters` approximates the vote with fewer hypotheses.
         """
+        few = type(X) is list and len(X) < 20 and mode == "averaged" and vectors is None and forced is None
+        if few and (tags := self._predict_few(X)) is not None:
+            return tags
         return self._model.predict(self._text(X, vectors=vectors, forced=forced), mode, max_voters)
+
+    def _predict_few(self, X: Any) -> list[Any] | None:
+        if (model := self._model) is not self._single[0]:
+            self._single = model, SentenceTagger.of(model)
+        if (tag := self._single[1]) is None or not model.averaged.is_cpu:
+            return None
+        tags = list(map(tag, X))
+        return None if None in tags else tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_single"}
 
     def predict_single(self, sentence: Sequence[Token]) -> list[str]:
         return self.predict([sentence])[0]

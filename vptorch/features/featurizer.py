@@ -54,6 +54,12 @@ class Featurizer:
             self._note_origins(text, *np.divmod(np.concatenate(births), len(self.templates)))
         return Bags(ids)
 
+    def of_sentence(self, hashes: NDArray) -> NDArray:
+        """Ids (tokens, templates) from the hashes (tokens, views) of one sentence."""
+        ids = np.empty((len(hashes), len(self.templates)), np.int32)
+        self.vocabulary.look_up(self.keys.of_sentence(hashes), ids)
+        return ids
+
     def sketch(self, texts: Iterable[Text]) -> Sketch:
         sketch = Sketch()
         for text in texts:

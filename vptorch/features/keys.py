@@ -5,24 +5,37 @@ atom's hash, the same in every process. Two of a million features collide with a
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from vptorch.data.text import Text
 from vptorch.features.templates import Template, View
 from vptorch.features.transforms import Transform, transform_named
+from vptorch.ops.threads import kernel
 
 CHUNK_ATOMS = 1 << 17  # keys are made in pieces that stay in cache
-REMEMBERED_WORDS = 50_000
 BLANK = "\0blank"  # every view's value outside the sentence
 
 
 def hashes(strings: Iterable[str]) -> NDArray:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, strings)), np.uint64).view(np.int64)
+
+
+@kernel
+def _sentence_keys(hashes: NDArray, atoms: NDArray, seeds: NDArray, blank: int) -> NDArray:
+    """`Keys.__call__` for one sentence, without the fixed cost of a dozen array operations."""
+    length = len(hashes)
+    keys = seeds.repeat(length).reshape(len(seeds), length)
+    for atom in range(len(atoms)):
+        slot, view, offset, factor = atoms[atom]
+        for token in range(length):
+            keys[slot, token] += factor * (hashes[token + offset, view] if 0 <= token + offset < length else blank)
+    return keys
 
 
 class Keys:
@@ -45,7 +58,7 @@ class Keys:
         self._columns = {
             column: slice(columns.index(column), columns.index(column) + columns.count(column)) for column in columns
         }
-        self._remembered: dict[int, dict[str, bytes]] = {column: {} for column in self._columns}
+        self._atoms = np.stack([self.slots, self.atom_views, self.offsets, self._factors[:, 0]], 1)
 
     def values(self, views: Sequence[View], words: list[str]) -> list[list[str]]:
         """Each view's value of each word. Views that begin with the same transforms share them."""
@@ -63,13 +76,29 @@ class Keys:
         """(views of the column, words)."""
         return np.stack(list(map(hashes, self.values(self.views[self._columns[column]], words))))
 
-    def _recalled(self, column: int, words: list[str]) -> NDArray:
-        """`_hashed` for a few words, most of which earlier calls have seen."""
-        if len(memory := self._remembered[column]) > REMEMBERED_WORDS:
-            memory = self._remembered[column] = {}
-        if new := [word for word in words if word not in memory]:
-            memory.update(zip(new, map(np.ndarray.tobytes, self._hashed(column, new).T), strict=True))
-        return np.frombuffer(b"".join(map(memory.__getitem__, words)), np.int64).reshape(len(words), -1).T
+    def of_token(self, cells: Sequence[str]) -> bytes:
+        """The hashes of one token's views, packed."""
+        values = []
+        for column, transforms in self._chains:
+            value = cells[column]
+            for transform in transforms:
+                value = transform(value)
+            values.append(xxh3_64_digest(value.encode())[::-1])
+        return b"".join(values)
+
+    @cached_property
+    def _chains(self) -> list[tuple[int, list[Any]]]:
+        return [
+            (view.column, [self.own.get(name) or transform_named(name) for name in view.transforms])
+            for view in self.views
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_chains"}
+
+    def of_sentence(self, hashes: NDArray) -> NDArray:
+        """Keys (templates, tokens) from the hashes (tokens, views) of one sentence."""
+        return _sentence_keys(hashes, self._atoms, self._seeds, _BLANK_HASH)
 
     def __call__(self, text: Text) -> Iterator[tuple[int, NDArray]]:
         """The first token of each chunk, and its keys (templates, tokens)."""
@@ -78,10 +107,7 @@ class Keys:
             return
         # The tokens lie in a stream with `reach` blanks around each sentence, so that an offset is a plain shift.
         places = np.arange(offsets[-1]) + np.repeat(np.arange(len(text)) * reach, offsets[1:] - offsets[:-1])
-        tables = {}
-        for column in self._columns:
-            words = text.columns[column].values
-            tables[column] = self._recalled(column, words) if len(words) < 500 else self._hashed(column, words)
+        tables = {column: self._hashed(column, text.columns[column].values) for column in self._columns}
 
         size = max(64, CHUNK_ATOMS // max(1, len(self.slots)))
         for first in range(0, len(places), size):

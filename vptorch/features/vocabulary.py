@@ -3,32 +3,55 @@
 The hash tables are in Numba: sorting or searching the keys with torch takes ten times as long.
 """
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.ops.threads import kernel
+from vptorch.ops.lanes import prefetch
+from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
 
+AHEAD = 12  # keys between asking for an entry and needing it
 SKETCH_BITS = 28
 
 
-@kernel
-def _find(slots: NDArray, known: NDArray, size: int, keys: NDArray, rows: NDArray, births: NDArray) -> int:
-    """Write the row of `keys[template, item]` to `rows[item, template]`, and return the new number of rows.
+@numba.njit(inline="always")
+def _probe(slots: NDArray, known: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
+    """The place of a key in `slots`, and its row, which is 0 if the place is free."""
+    last, key = len(slots) - 1, keys[template, item]
+    prefetch(slots, (keys[template, min(item + AHEAD, keys.shape[1] - 1)] >> 24) & last)
+    place = (key >> 24) & last
+    row = slots[np.uint64(place)]
+    while (row != 0) & (known[np.uint32(row)] != key):
+        place = (place + 1) & last
+        row = slots[np.uint64(place)]
+    return place, row
 
-    If there is room in `births`, a new key gets a new row, and its flat place in `rows` is noted. Key 0 never does.
-    """
-    last, first = len(slots) - 1, size
-    for template in range(keys.shape[0]):
-        for item in range(keys.shape[1]):
-            key = keys[template, item]
-            place = (key >> 24) & last
-            row = slots[np.uint64(place)]
-            while row != 0 and known[np.uint32(row)] != key:
-                place = (place + 1) & last
-                row = slots[np.uint64(place)]
-            if row == 0 and len(births) and key != 0:
+
+@kernel
+def _find(slots: NDArray, known: NDArray, keys: NDArray, rows: NDArray, first: int, stop: int) -> None:
+    for template in range(len(keys)):
+        for item in range(first, stop):
+            rows[item, template] = _probe(slots, known, keys, template, item)[1]
+
+
+@parallel_kernel
+def _find_parallel(slots: NDArray, known: NDArray, keys: NDArray, rows: NDArray, shares: int) -> None:
+    for share in numba.prange(shares):
+        _find(
+            slots, known, keys, rows, len(rows) * np.int64(share) // shares, len(rows) * (np.int64(share) + 1) // shares
+        )
+
+
+@kernel
+def _insert(slots: NDArray, known: NDArray, size: int, keys: NDArray, rows: NDArray, births: NDArray) -> int:
+    """Returns the new number of rows. Key 0 never gets one."""
+    first = size
+    for template in range(len(keys)):
+        for item in range(len(rows)):
+            place, row = _probe(slots, known, keys, template, item)
+            if row == 0 and keys[template, item] != 0:
                 row = size
-                slots[place], known[row], births[row - first] = row, key, item * keys.shape[0] + template
+                slots[place], known[row], births[row - first] = row, keys[template, item], item * len(keys) + template
                 size += 1
             rows[item, template] = row
     return size
@@ -55,14 +78,17 @@ class Vocabulary:
 
     def look_up(self, keys: NDArray, rows: NDArray) -> None:
         """Fill `rows` (items, templates), int32, for `keys` (templates, items)."""
-        _find(self._slots, self._known, self._size, keys, rows, self._known[:0])
+        if (shares := share_count(len(rows), 4 * keys.size)) == 1:
+            _find(self._slots, self._known, keys, rows, 0, len(rows))
+        else:
+            in_parallel(_find_parallel, self._slots, self._known, keys, rows, shares)
 
     def add(self, keys: NDArray, rows: NDArray) -> NDArray:
         """`look_up`, giving new keys new rows. Returns where each new row first stands in the flattened `rows`."""
         if self._size + keys.size > len(self._known):
             self._rebuild(self.keys, 2 * keys.size)
         before, births = self._size, np.empty(keys.size, np.int64)
-        self._size = _find(self._slots, self._known, before, keys, rows, births)
+        self._size = _insert(self._slots, self._known, before, keys, rows, births)
         return births[: self._size - before].copy()
 
 

@@ -1,0 +1,67 @@
+"""Tagging a few tokens, where the fixed cost of building a `Text` and a `Batch` would be most of the time."""
+
+from __future__ import annotations
+
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import torch
+
+from vptorch.data.text import MAX_TOKEN_LENGTH
+from vptorch.ops import chain_numba
+from vptorch.tasks.model import Model
+from vptorch.tasks.tagging import Tagging
+
+LONGEST = 200  # tokens; beyond this the general path is as quick
+REMEMBERED_TOKENS = 50_000
+
+
+class SentenceTagger:
+    """`Model.predict` with the averaged weights, for one sentence of words or tuples."""
+
+    def __init__(self, model: Model, task: Tagging) -> None:
+        self.featurizer, self.width = task.inputs.sparse, task.width
+        self._weights, self._tables = model.averaged.numpy(), task.structure.tables
+        self._hashes: dict[Any, bytes] = {}
+        tagset = task.schema.tagset
+        self._labels = [tagset.labels[label] for label in tagset.label_of_state.tolist()]
+        self._after: list[list[str]] | None = None
+        if tagset.scheme == "IOB1":  # a label depends on the state before
+            pairs = torch.tensor(list(product(range(len(tagset.states)), repeat=2))).flatten()
+            labels = tagset.decode(pairs, torch.arange(0, len(pairs) + 1, 2))[1::2].view(len(tagset.states), -1)
+            self._after = [[tagset.labels[label] for label in row] for row in labels.tolist()]
+
+    @classmethod
+    def of(cls, model: Model) -> SentenceTagger | None:
+        """None for a model that reads more than a vocabulary of templates, or that the CPU's kernels do not cover."""
+        task = model.task
+        if not isinstance(task, Tagging) or task.structure.tables is None or not model.averaged.is_cpu:
+            return None
+        plain = (
+            task.width and task.inputs.dense is None and not task.settings.table_size and task.inputs.sparse.keys.views
+        )
+        return cls(model, task) if plain and not task.schema.tagset.looks_ahead else None
+
+    def __call__(self, sentence: Any) -> list[str] | None:
+        """None if the sentence needs the general path, which also reports any fault in it."""
+        if type(sentence) is not list or not 0 < len(sentence) <= LONGEST:
+            return None
+        known = self._hashes if len(self._hashes) < REMEMBERED_TOKENS else {}
+        self._hashes = known
+        try:
+            hashes = b"".join([known.get(token) or known.setdefault(token, self._hashed(token)) for token in sentence])
+        except (TypeError, ValueError):
+            return None
+        ids = self.featurizer.of_sentence(np.frombuffer(hashes, np.int64).reshape(len(sentence), -1))
+        offsets = np.array((0, len(sentence)))
+        states = chain_numba.decode(ids, offsets, self._weights, self._tables, offsets, 0.0).tolist()
+        if (after := self._after) is None:
+            return [self._labels[state] for state in states]
+        return [self._labels[states[0]]] + [after[before][state] for before, state in pairwise(states)]
+
+    def _hashed(self, token: Any) -> bytes:
+        cells = (token,) if type(token) is str else token
+        if type(cells) is not tuple or len(cells) != self.width or len("".join(cells)) > MAX_TOKEN_LENGTH:
+            raise TypeError
+        return self.featurizer.keys.of_token(cells)
