@@ -1,10 +1,11 @@
 import csv
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import torch
 from conftest import SAMPLE
-from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 
@@ -76,6 +77,25 @@ def test_resuming_from_any_checkpoint_is_exact(saving, options):
     whole = fitted(max_epochs=3, callbacks=[saver], **options)
     for path in Path("checkpoints").iterdir():
         assert_same_state(fitted(PerceptronModule(), data(), path, max_epochs=3, **options), whole)
+
+
+@pytest.mark.parametrize("every", [1, 2, 5])
+@pytest.mark.parametrize("options", [{}, {"limit_val_batches": 0}, {"val_check_interval": 2}])
+def test_resuming_again_and_again_is_exact(every, options):
+    class Crash(Callback):
+        steps = 0
+
+        def on_train_batch_start(self, *_):
+            self.steps += 1
+            if self.steps > every:
+                raise MemoryError
+
+    for _ in range(30):
+        with suppress(MemoryError):
+            saver = ModelCheckpoint("checkpoints", save_last=True, every_n_train_steps=every)
+            resumed = fitted(ckpt_path="last", max_epochs=4, callbacks=[Crash(), saver], **options)
+            break
+    assert_same_state(resumed, fitted(max_epochs=4))
 
 
 @pytest.mark.parametrize("steps", [3, 5, 7])

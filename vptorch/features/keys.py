@@ -63,14 +63,14 @@ class Keys:
     def values(self, views: Sequence[View], words: list[str]) -> list[list[str]]:
         """Each view's value of each word. Views that begin with the same transforms share them."""
         known: dict[tuple[str, ...], list[str]] = {(): words}
+        for names in dict.fromkeys(
+            view.transforms[:depth] for view in views for depth in range(1, len(view.transforms) + 1)
+        ):
+            known[names] = list(map(self._transform(names[-1]), known[names[:-1]]))
+        return [known[view.transforms] for view in views]
 
-        def transformed(names: tuple[str, ...]) -> list[str]:
-            if names not in known:
-                transform: Any = self.own.get(names[-1]) or transform_named(names[-1])
-                known[names] = list(map(transform, transformed(names[:-1])))
-            return known[names]
-
-        return [transformed(view.transforms) for view in views]
+    def _transform(self, name: str) -> Any:
+        return self.own.get(name) or transform_named(name)
 
     def _hashed(self, column: int, words: list[str]) -> NDArray:
         """(views of the column, words)."""
@@ -88,10 +88,7 @@ class Keys:
 
     @cached_property
     def _chains(self) -> list[tuple[int, list[Any]]]:
-        return [
-            (view.column, [self.own.get(name) or transform_named(name) for name in view.transforms])
-            for view in self.views
-        ]
+        return [(view.column, list(map(self._transform, view.transforms))) for view in self.views]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_chains"}

@@ -43,6 +43,7 @@ class TrainingModule(LightningModule):
     def __init__(self) -> None:
         super().__init__()
         self.items_seen = 0
+        self._trained: tuple[int, int] | None = None  # the epoch of the last step, and the steps done in it
         self.figures: dict[str, float] = {}
         self._evaluations: dict[str, tuple[list[Batch], Any]] = {}
 
@@ -66,12 +67,31 @@ class TrainingModule(LightningModule):
         if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
 
+    def _note_trained(self, batch_idx: int) -> None:
+        self._trained = self.current_epoch, batch_idx + 1
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Lightning counts an epoch that `max_steps` cut short as done, and a resumed run would lose one."""
+        """Write the loop's counters as they stand between two steps.
+
+        Lightning's own depend on the hook that saves, and drift: a run that is resumed twice, or after `max_steps`,
+        would gain or lose steps.
+        """
         loop = checkpoint.get("loops", {}).get("fit_loop")
-        if loop and 0 < loop["epoch_loop.batch_progress"]["current"]["processed"] < self.trainer.num_training_batches:
-            for epochs in loop["epoch_progress"].values():
-                epochs["processed"] = epochs["completed"] = epochs["started"] - 1
+        if not loop or self._trained is None:
+            return
+        epochs, steps = self._trained
+        if steps >= self.trainer.num_training_batches:
+            epochs, steps = epochs + 1, 0
+        begun, batches = epochs + bool(steps), loop["epoch_loop.batch_progress"]
+        for counters in loop["epoch_progress"].values():
+            counters.update(ready=begun, started=begun, processed=epochs, completed=epochs)
+        for name, count in {"total": batches["total"]["processed"], "current": steps}.items():
+            batches[name] = dict.fromkeys(batches[name], count)
+        batches["is_last_batch"] = False
+        validation = loop["epoch_loop.val_loop.batch_progress"]
+        validation.update(
+            {name: dict.fromkeys(validation[name], 0) for name in ("total", "current")}, is_last_batch=False
+        )
 
     def evaluation_loader(self, examples: Any, prefix: str) -> Numbers:
         """Like the training loader, it yields numbers: this rank's batches are on the device already."""

@@ -135,6 +135,7 @@ class GradientModule(TrainingModule):
                 ranks * bool(len(own)) / len(examples)
             )
         self.items_seen += items
+        self._note_trained(batch_idx)
         self.log(
             "train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=len(examples), sync_dist=True
         )

@@ -215,6 +215,7 @@ class PerceptronModule(TrainingModule):
     def training_step(self, number: int, batch_idx: int) -> None:
         optimizer: Any = self.optimizers()
         optimizer.step(self._learn_step)
+        self._note_trained(batch_idx)
 
     def _learn_step(self) -> None:
         self._model = None
