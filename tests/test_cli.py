@@ -43,6 +43,16 @@ def test_fit_from_standard_input(run):
     assert "F1 100.00" in run("fit", "--data.train", "-", stdin=THREE_COLUMNS)
 
 
+def test_the_users_own_config_is_left_alone(run):
+    written("data: {dataset: sample}\n", "config.yaml")
+    run("fit", "--config", "config.yaml", "--trainer.logger=false", "--trainer.max_epochs=1", "--output=model")
+    run("test", "model", "--config", "config.yaml")
+    assert Path("config.yaml").read_text() == "data: {dataset: sample}\n"
+    run("fit", "--config", "config.yaml", "--trainer.max_epochs=1")
+    run("fit", "--config", "lightning_logs/version_0/config.yaml", "--output=again")
+    assert Path("again/model.json").read_text() == Path("model/model.json").read_text()
+
+
 def test_best_checkpoint_is_saved(run):
     callback = (
         "--trainer.callbacks+=ModelCheckpoint",

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,19 @@ def test_command_line_on_two_devices(sample):
     )
     assert report.count("tokens/s") == 1
     assert Tagger.load("model").score(*sample[2:]) > 0.75
+
+
+def test_two_nodes(sample):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        env = LOOPBACK | {"MASTER_PORT": str(free.getsockname()[1]), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "vptorch", "fit", "--data.dataset=sample", "--trainer.accelerator=cpu"]
+    command += ["--trainer.num_nodes=2", "--model.dropout=0", "--output=model"]
+    nodes = [
+        subprocess.Popen(command, env=env | {"NODE_RANK": rank}, stdout=subprocess.PIPE, text=True) for rank in "01"
+    ]
+    assert ["tokens/s" in node.communicate(timeout=200)[0] for node in nodes] == [True, False]
+    alone = Tagger(dropout=0).fit(*sample[:2])
+    assert Tagger.load("model").predict_kbest(sample[2], 1) == alone.predict_kbest(sample[2], 1)
 
 
 @pytest.fixture

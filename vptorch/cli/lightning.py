@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 import yaml
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from vptorch.cli.common import add_analysis_options, config_path
@@ -31,6 +31,14 @@ class Parser(LightningArgumentParser):
         raise InputError(message)  # without pages of usage
 
 
+class SaveConfig(SaveConfigCallback):
+    """Saves `config.yaml` beside the logs, if there are any, and never over a file that is there."""
+
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        if trainer.loggers and trainer.strategy.broadcast(not Path(trainer.log_dir or ".", "config.yaml").exists()):
+            super().setup(trainer, module, stage)
+
+
 class Command(LightningCLI):
     """Builds the trainer, module and data module from options and configs; the commands run them.
 
@@ -46,7 +54,7 @@ class Command(LightningCLI):
         super().__init__(
             LEARNERS[learner] if self.saved is None else type(self.saved),
             PerceptronDataModule,
-            save_config_kwargs={"overwrite": True},
+            save_config_callback=SaveConfig,
             trainer_defaults={
                 "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
                 "devices": 1,
@@ -114,6 +122,8 @@ class Command(LightningCLI):
         trainer = self.config.trainer
         if trainer.max_epochs is None and trainer.max_time is None and trainer.max_steps == -1:
             trainer.max_epochs = EPOCHS
+        if trainer.num_nodes > 1 and trainer.strategy == "auto":  # with a device a node, Lightning would train alone
+            trainer.strategy = "ddp"
         if self.name == "fit" and self.config.output:
             check_writable(self.config.output)
         if self.name == "fit" and self.saved is not None and not Path(self.config.ckpt_path).is_file():

@@ -57,9 +57,11 @@ def read_plan(path: str, seeds: list[int] | None, locate: Callable[[str], str]) 
 
 
 def _identity(arguments: list[str]) -> str:
-    """Changes with the settings, and with any file or folder that they name."""
+    """Changes with the settings, and with any file or folder that their values name."""
     digest = xxh3_64(repr(arguments).encode())
-    for word in sorted({word for argument in arguments for word in [argument, *re.split(r'["\'=\[\],]\s*', argument)]}):
+    for word in sorted(
+        {word for argument in arguments for word in [argument, *re.split(r'"\w+":|["\'=\[\],]\s*', argument)]}
+    ):
         if len(word) < 250 and word.strip("./ ") and Path(word).exists():
             for file in sorted(Path(word).rglob("*")) if Path(word).is_dir() else [Path(word)]:
                 digest.update(repr((file, file.stat().st_size, file.stat().st_mtime_ns)).encode())

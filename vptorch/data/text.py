@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,11 @@ class Column:
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Column:
         numbers: dict[Any, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(numbers.__getitem__, cells), np.int64)
+        # `itemgetter` makes all look-ups in one call, but returns a tuple only for two or more.
+        found = (
+            itemgetter(*cells)(numbers) if type(cells) is list and len(cells) > 1 else map(numbers.__getitem__, cells)
+        )
+        codes = np.fromiter(found, np.int64)
         return cls(list(numbers), torch.from_numpy(codes))
 
     @classmethod

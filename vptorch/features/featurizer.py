@@ -153,7 +153,7 @@ class AttributeFeaturizer(Featurizer):
         self.stretch = stretch
         self.scales = torch.zeros(0, dtype=torch.float32)
 
-    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Sparse:
+    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Bags | Sparse:
         if (attributes := text.attributes) is None:  # no tokens
             return Sparse(torch.zeros(0, dtype=torch.int32), self.scales[:0], torch.zeros(1, dtype=torch.int64))
         distinct = Column(attributes.names.values, torch.arange(len(attributes.names.values)))
@@ -164,7 +164,7 @@ class AttributeFeaturizer(Featurizer):
             largest = torch.zeros_like(scales).scatter_reduce_(0, ids.long(), values.abs(), "amax")
             self.scales = scales.where(scales > 0, largest if self.stretch else 1)
         scales = self.scales.index_select(0, ids)
-        return Sparse(ids, (values / scales).where((ids > 0) & (scales > 0), 0), attributes.offsets)
+        return Sparse(ids, (values / scales).where((ids > 0) & (scales > 0), 0), attributes.offsets).simplified()
 
     def sketch(self, texts: Iterable[Text]) -> Sketch:
         return super().sketch(_as_words(text.attributes.names) for text in texts if text.attributes)

@@ -82,7 +82,8 @@ class Inputs:
                 if self.active:
                     raise InputError("this model was trained without vectors")
                 self.dense, extras["vectors"] = TokenVectors.fit(text, self.encoder)
-            self.active = self.active or round(matrix.ids.numel() / text.tokens, 1)
+            entries = matrix.ids.numel() if text.attributes is None else len(text.attributes.values)
+            self.active = self.active or round(entries / text.tokens, 1)
             return matrix, extras
 
         def finish(corpus: Batch | Spool[Batch]) -> Batch | Spool[Batch]:

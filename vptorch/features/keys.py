@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -18,7 +17,7 @@ from vptorch.features.templates import Template, View
 from vptorch.features.transforms import Transform, transform_named
 from vptorch.ops.threads import kernel
 
-CHUNK_ATOMS = 1 << 17  # keys are made in pieces that stay in cache
+CHUNK_ATOMS = 1 << 18  # keys are made in pieces that stay in cache
 BLANK = "\0blank"  # every view's value outside the sentence
 
 
@@ -118,14 +117,14 @@ class Keys:
             for column, views in self._columns.items():
                 stream[views, spots] = tables[column].take(text.columns[column].codes.numpy()[near], 1)
             shifted = np.ndarray((len(stream), 2 * reach + 1, length), np.int64, stream, 0, (stream.strides[0], 8, 8))
-            keys = self.combine(shifted[self.atom_views, self.offsets + reach])
+            keys = self._combined(shifted)
             yield first, keys if length == len(chunk) else keys.take(chunk, 1)
 
-    def combine(self, atoms: NDArray) -> NDArray:
-        """Keys (templates, tokens) from the hashes of all atoms (atoms, tokens), which it overwrites."""
-        atoms *= self._factors
-        keys = self._seeds.repeat(atoms.shape[1], 1)
-        torch.from_numpy(keys).index_add_(0, torch.from_numpy(self.slots), torch.from_numpy(atoms))
+    def _combined(self, shifted: NDArray) -> NDArray:
+        """Keys (templates, tokens) from the hashes at every shift (views, shifts, tokens)."""
+        keys = self._seeds.repeat(shifted.shape[2], 1)
+        for slot, view, offset, factor in self._atoms.tolist():
+            keys[slot] += shifted[view, offset + self.reach] * factor
         return keys
 
     def of_origins(self, slots: NDArray, origins: NDArray, words: list[str]) -> NDArray:

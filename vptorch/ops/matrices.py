@@ -152,6 +152,15 @@ class Sparse(Matrix):
     def thinned(self, noise: Noise) -> Sparse:
         return replace(self, values=self.values * noise(len(self.values)))
 
+    def simplified(self) -> Bags | Sparse:
+        """As `Bags`, which are quicker, if the values are 0 and 1 and padding the rows at most doubles them."""
+        lengths = self.offsets.diff()
+        slots = int(lengths.max()) if len(self) else 0
+        if slots * len(self) > 2 * len(self.ids) or (self.values * (self.values - 1)).any():
+            return self
+        filled = torch.arange(slots) < lengths[:, None]
+        return Bags(self.ids.new_zeros(filled.shape).masked_scatter_(filled, self.ids * self.values.bool()))
+
     def renumbered(self, rows: Tensor) -> Sparse:
         return Sparse(ids := rows[self.ids], self.values * (ids > 0), self.offsets)
 

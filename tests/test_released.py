@@ -1,0 +1,67 @@
+"""Models and checkpoints of every format version open, and predict as they did when they were saved.
+
+Run as a script, this writes the current version's folder. A folder that has been released never changes.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from test_lightning import fitted
+
+import vptorch
+from vptorch.data.sentences import text_of
+from vptorch.tasks.folder import VERSION
+from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
+
+RELEASED = Path(__file__).with_name("released")
+X = [["Ada", "Lee", "sang", "in", "Αθήνα"], ["hear", "B-52", "in", "東京"]]
+Y = [["B-PER", "I-PER", "O", "O", "B-LOC"], ["O", "B-PER", "O", "B-LOC"]]
+TAGS = [["N|a", "N|b", "V", "P", "N|a"], ["V", "N|b", "P", "N|b"]]
+DICTS = [[{"word": word, "length": -len(word)} for word in row] for row in X]
+POINTS = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [1, 1], [0, 2]])
+
+
+def data():
+    return TaggingDataModule.from_examples(text_of(X, Y))
+
+
+def outputs(folder):
+    def scored(tagger, sentences):
+        return [[round(score, 2) for _, score in paths] for paths in tagger.predict_kbest(sentences, 2)]
+
+    spans, parts, dicts = (vptorch.Tagger.load(folder / name) for name in ("spans", "parts", "dicts"))
+    resumed = fitted(PerceptronModule(), data(), folder / "perceptron.ckpt", max_epochs=3)
+    return {
+        "spans": [spans.predict(X, "voted"), spans.predict(X, "last"), scored(spans, X)],
+        "parts": [parts.predict(X), scored(parts, X)],
+        "dicts": scored(dicts, DICTS),
+        "kernel": vptorch.Classifier.load(folder / "kernel").vote_shares(POINTS).round(3).tolist(),
+        "ranker": vptorch.Ranker.load(folder / "ranker").predict(POINTS).round(3).tolist(),
+        "gradient": GradientModule.load(folder / "gradient").predict(X),
+        "checkpoint": [resumed.learner.examples, resumed.model().predict(text_of(X))],
+    }
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_released_files_open(version):
+    folder = RELEASED / str(version)
+    assert outputs(folder) == json.loads((folder / "expected.json").read_text())
+
+
+if __name__ == "__main__":
+    folder = RELEASED / str(VERSION)
+    folder.mkdir(parents=True)
+    vptorch.Tagger(["auto", "word.city[0]"], 2, vote=True, transforms={"city": ["東京"]}).fit(X, Y).save(
+        folder / "spans"
+    )
+    vptorch.Tagger(["ratnaparkhi", "B1:%x[0,0]"]).fit(X, TAGS).save(folder / "parts")
+    vptorch.Tagger().fit(DICTS, Y).save(folder / "dicts")
+    vptorch.Classifier("rbf", vote=True).fit(POINTS, list("abcabc")).save(folder / "kernel")
+    vptorch.Ranker().fit(POINTS, [0, 1, 2, 0, 1, 0], [0, 0, 0, 1, 1, 1]).save(folder / "ranker")
+    fitted(GradientModule(features=["word[0]"]), data(), max_epochs=5).save(folder / "gradient")
+    fitted(PerceptronModule(["word[0]"], vote=True), data(), max_epochs=2).trainer.save_checkpoint(
+        folder / "perceptron.ckpt"
+    )
+    (folder / "expected.json").write_text(json.dumps(outputs(folder)) + "\n")
