@@ -35,7 +35,8 @@ class SaveConfig(SaveConfigCallback):
     """Saves `config.yaml` beside the logs, if there are any, and never over a file that is there."""
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        if trainer.loggers and trainer.strategy.broadcast(not Path(trainer.log_dir or ".", "config.yaml").exists()):
+        taken = Path(trainer.log_dir or ".", self.config_filename).exists()
+        if trainer.strategy.broadcast(bool(trainer.loggers) and not taken):
             super().setup(trainer, module, stage)
 
 
