@@ -56,7 +56,7 @@ def train(command: Any) -> tuple[Any, float]:
 
 def main(arguments: list[str]) -> None:
     arguments = answer_help(arguments, HELP)
-    from vptorch.cli.lightning import Command
+    from vptorch.cli.lightning import Command, open_module
     from vptorch.training.quiet import hushed
 
     with hushed():
@@ -65,17 +65,16 @@ def main(arguments: list[str]) -> None:
     config, data, trained = command.config, command.datamodule, command.model
     if not command.trainer.is_global_zero:
         return
+    pruned = config.prune is not None or config.max_bytes is not None
     if config.output:
         module.save(config.output, config.prune, config.max_bytes)
-    if config.output and (config.prune is not None or config.max_bytes is not None):
-        from vptorch.cli.lightning import open_module
-
-        module = open_module(config.output)  # the scores are those of the pruned model
+        if pruned:
+            module = open_module(config.output)  # the scores are those of the pruned model
 
     model, items = module.model().to(command.trainer.strategy.root_device), trained.items_seen
+    mode = "averaged" if pruned else trained.mode
     splits = [split for split in ("validation", "test") if data.examples(split) is not None]
     for split in splits or ["train"] * (not data.stream and data.unknown is None):
-        mode = trained.mode if config.prune is None and config.max_bytes is None else "averaged"
         print(figures_line(split, model.evaluate(data.examples(split), mode, trained.max_voters)))
     print(f"{'time':<12}{seconds:.2f} s for {items:,} {model.task.unit}: {items / seconds:,.0f} {model.task.unit}/s")
     if (best := command.trainer.checkpoint_callback) is not None and getattr(best, "monitor", None):

@@ -9,8 +9,6 @@ from vptorch.errors import InputError
 from vptorch.ops.matrices import Update
 from vptorch.ops.step import exact_sums
 
-BYTES_PER_CELL = 12
-
 
 def share(count: int, rank: int, ranks: int) -> slice:
     """This rank's part of `count` things. The parts differ by one at most, and none is repeated."""
@@ -39,7 +37,7 @@ class Exchange:
         message[2 * longest :].view(torch.float32)[: len(cells)] = values
         messages = [torch.empty_like(message) for _ in lengths]
         dist.all_gather(messages, message)
-        self.bytes_sent += BYTES_PER_CELL * longest + 8
+        self.bytes_sent += message.nbytes + counts[0].nbytes
         return Update.join(
             Update(words[: 2 * longest].view(torch.int64)[:length], words[2 * longest :].view(torch.float32)[:length])
             for words, length in zip(messages, lengths, strict=True)
