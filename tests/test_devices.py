@@ -56,7 +56,7 @@ def trained(problem, device="cpu", fixed=False, capture=None):
     for batch in torch.arange(len(corpus)).split(4) * 2:
         examples = batch.to(device)
         wrong.append(
-            int(steps.learn(examples, int(lengths[batch].sum())) if fixed else learner.learn(corpus[examples]))
+            int(steps.learn(examples, int(lengths[batch].sum())) if fixed else learner.learn(corpus, examples))
         )
     history = learner.history()
     return learner.weights.cpu(), learner.averaged().cpu(), history.hypothesis(3, learner.weights.shape).cpu(), wrong
@@ -88,7 +88,7 @@ def test_step_on_the_meta_device(problem):
     with OnlyOnDevice():
         assert steps.learn(examples, 20).is_meta
     with pytest.raises((RuntimeError, NotImplementedError)):
-        learner.learn(corpus[examples])
+        learner.learn(corpus, examples)
 
 
 def test_without_a_kernel_library_the_definition_runs(monkeypatch):

@@ -1,7 +1,7 @@
 """One contract for every structure, and the learner against naive versions of the algorithm."""
 
 from collections import Counter
-from copy import copy as shallow_copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,8 +14,12 @@ from vptorch.data.sentences import text_of
 from vptorch.data.vectors import Vectors
 from vptorch.learner import voting
 from vptorch.learner.learner import Learner
-from vptorch.ops.matrices import Update
+from vptorch.learner.noise import Dropout
+from vptorch.ops.matrices import Dense, Update
 from vptorch.ops.step import step, step_torch
+from vptorch.structures.base import Batch
+from vptorch.structures.classification import Classes
+from vptorch.structures.ranking import Candidates
 from vptorch.tasks.base import task_named
 from vptorch.tasks.model import Model
 from vptorch.tasks.saving import load_model, save_model
@@ -54,7 +58,7 @@ class Run:
         self.learner = Learner(self.structure, self.task.rule(), True, 0, CPU)
         self.copies, self.votes = [], []
         for batch in torch.arange(len(self.corpus)).split(4) * 3:
-            self.learner.learn(self.corpus[batch])
+            self.learner.learn(self.corpus, batch)
             self.copies.append(self.learner.weights.clone())
             self.votes.append(len(batch) * (len(self.copies) + 1 if self.task.rule().damping else 1))
         self.model = Model.of(self.task, self.learner)
@@ -136,17 +140,34 @@ def test_saved_model_predicts_alike_in_every_mode(trained, tmp_path):
 )
 def test_chain_kernels_equal_definition(order, tags):
     task, corpus = task_named("tagging").fit(text_of(*random_corpus(0, 900, tags, 9)), Settings(order=order))
-    kernels, plain = task.structure, shallow_copy(task.structure)
-    assert kernels.tables is not None
-    plain.tables = None
-    weights = torch.randint(-3, 4, kernels.shape, generator=torch.Generator().manual_seed(0)).float()
-    weights[[0, kernels.features]] = 0
-    found = []
-    for chain in (kernels, plain):
-        outputs = chain.confront(weights, corpus, 2.0)
-        total = torch.zeros(weights.numel()).index_add_(0, *chain.direction(corpus, *outputs))
-        found.append((chain.predict(weights, corpus), outputs, total))
-    torch.testing.assert_close(*found, rtol=0, atol=0)
+    check_kernels(task.structure, corpus, noisy=order == 1)
+
+
+@pytest.mark.parametrize("width", [3, 16, 37])
+@pytest.mark.parametrize("structure", [Classes(0, 2), Classes(0, 19), Candidates(0, True), Candidates(0, False)])
+def test_dense_kernels_equal_definition(width, structure):
+    draw, ranking = torch.Generator().manual_seed(width), isinstance(structure, Candidates)
+    offsets = torch.tensor([0, 1, 9, 30, 31, 200]) if ranking else torch.arange(201)
+    targets = torch.randint(3 if ranking else structure.columns, (200,), generator=draw)
+    inputs, structure.features = Dense(torch.randint(-1, 2, (200, width), generator=draw).float()), width
+    check_kernels(structure, Batch(inputs, offsets, targets.float() if ranking else targets), tolerance=1e-4 * ranking)
+
+
+def check_kernels(structure, corpus, noisy=False, tolerance=0):
+    """Whole numbers make many ties, which must fall alike."""
+    draw, noise = torch.Generator().manual_seed(0), partial(Dropout(0.3, 0, CPU).draw, turn=5)
+    weights = torch.randint(-3, 4, structure.shape, generator=draw).float()
+    weights[[0, structure.features % len(weights)]] = 0
+    assert torch.equal(structure.predict(weights, corpus), structure.decode(*structure.score(weights, corpus), corpus))
+    for examples in (torch.randperm(len(corpus), generator=draw), torch.tensor([2]), torch.arange(0)):
+        wrong, *update = structure.lesson(weights, corpus, 2.0, noise if noisy else None)(examples.numpy())
+        batch = corpus[examples]
+        batch = batch.reading(batch.inputs.thinned(noise)) if noisy else batch
+        gold, predicted = structure.contrast(*structure.score(weights, batch), batch, 2.0)
+        assert wrong == (gold != predicted).sum()
+        updates = map(torch.from_numpy, update), structure.direction(batch, gold, predicted)
+        totals = (torch.zeros(weights.numel()).index_add_(0, *update) for update in updates)
+        torch.testing.assert_close(*totals, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("damping", [0.0, 10.0])

@@ -11,7 +11,8 @@ from torchcrf import CRF
 import vptorch
 from vptorch.ops import viterbi_torch
 from vptorch.ops.kbest import kbest_paths
-from vptorch.ops.viterbi import best_paths
+from vptorch.ops.margins import shortfalls
+from vptorch.ops.viterbi import best_paths, forward_scores
 
 backends = pytest.mark.parametrize("backend", ["auto", "torch"])
 lattices = st.builds(random_lattice, st.integers(0, 9999), st.integers(1, 3), st.integers(1, 2), st.booleans())
@@ -44,7 +45,18 @@ def test_kbest_equals_enumeration(lattice, k):
         assert all(found.count(entry) <= ranked.count(entry) for entry in found)
 
 
-@pytest.mark.parametrize(("tags", "order"), [(16, 1), (17, 1), (70, 1), (400, 1), (9, 2), (19, 2)])
+@given(lattices)
+def test_shortfalls_equal_enumeration(lattice):
+    emissions, offsets, mask, *rest = lattice
+    emissions = emissions.nan_to_num(0, neginf=-math.inf)
+    found = shortfalls(emissions, offsets, *rest)
+    for live, ranked in sentences(emissions, offsets, torch.ones_like(mask), *rest):
+        for place, row in enumerate(found[live].tolist() if ranked else []):
+            best = [max((x for x, path in ranked if path[place] == tag), default=-math.inf) for tag in range(len(row))]
+            assert row == [ranked[0][0] - score for score in best]
+
+
+@pytest.mark.parametrize(("tags", "order"), [(16, 1), (17, 1), (100, 1), (400, 1), (9, 2), (19, 2)])
 @pytest.mark.parametrize("forbid", [0, 0.2])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_kernel_equals_definition_when_it_prunes_and_runs_in_parallel(tags, order, forbid, dtype):
@@ -52,6 +64,8 @@ def test_kernel_equals_definition_when_it_prunes_and_runs_in_parallel(tags, orde
     for scale in (1, 3.7):
         inputs = emissions.to(dtype) * scale, offsets, mask, *(part.to(dtype) for part in lattice)
         torch.testing.assert_close(best_paths(*inputs), viterbi_torch.search(*inputs), rtol=0, atol=0)
+        inputs = inputs[0].nan_to_num(0, neginf=-math.inf), offsets, *inputs[3:5]
+        torch.testing.assert_close(forward_scores(*inputs), viterbi_torch.forward_scores(*inputs), rtol=0, atol=0)
 
 
 def test_operator_is_registered_properly():

@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if value not in list(choices):
+    if value not in tuple(choices):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
 
 

@@ -44,7 +44,8 @@ class Estimator(BaseEstimator):
         data = PerceptronDataModule.from_examples(examples, validation, task=self._task, **options)
         fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
         self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
-        for holder in (module, data, keeper):  # Lightning's reference cycles would keep their tables until a collection
+        # Lightning's reference cycles would keep the corpus and the tables until a collection.
+        for holder in (module.trainer.train_dataloader, module, data, keeper):
             vars(holder).clear()
         return self
 

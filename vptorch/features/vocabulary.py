@@ -8,22 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.ops.lanes import prefetch
-from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
+from vptorch.ops.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
 
 AHEAD = 12  # keys between asking for an entry and needing it
 SKETCH_BITS = 28
 
 
-@numba.njit(inline="always")
+@inlined
 def _probe(slots: NDArray, known: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
     """The place of a key in `slots`, and its row, which is 0 if the place is free."""
     last, key = len(slots) - 1, keys[template, item]
     prefetch(slots, (keys[template, min(item + AHEAD, keys.shape[1] - 1)] >> 24) & last)
     place = (key >> 24) & last
-    row = slots[np.uint64(place)]
+    row = slots[at(place)]
     while (row != 0) & (known[np.uint32(row)] != key):
         place = (place + 1) & last
-        row = slots[np.uint64(place)]
+        row = slots[at(place)]
     return place, row
 
 

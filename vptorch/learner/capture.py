@@ -50,7 +50,7 @@ class FixedSteps:
         self._graphs: dict[tuple[int, int], tuple[Tensor, Callable[[], Outcome]]] = {}
         self._shared: dict[str, Any] = {}
 
-    def learn(self, examples: Tensor, items: int) -> Tensor:
+    def learn(self, examples: Tensor, items: int) -> Tensor | int:
         """`Learner.learn` for `examples` of the corpus, which have `items` items together."""
         self._votes.fill_(self.learner.votes)
         self._turn.fill_(self.learner.examples)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -32,6 +33,13 @@ class History:
         table = self.values.new_zeros(shape)
         table.view(-1).index_add_(0, self.cells[:stop], self.values[:stop])
         return table
+
+    def replayed(self, shape: tuple[int, int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each hypothesis in turn, in one table that changes in place, and its votes."""
+        table = self.values.new_zeros(shape)
+        for (first, stop), votes in zip(pairwise(self.offsets.tolist()), self.votes, strict=True):
+            table.view(-1).index_add_(0, self.cells[first:stop], self.values[first:stop])
+            yield table, votes
 
     def draw(self, generator: torch.Generator) -> int:
         """A hypothesis's number, with probability in proportion to its votes."""

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from vptorch.learner.history import History, Recorder
 from vptorch.learner.noise import Dropout
 from vptorch.learner.rules import Rule
-from vptorch.ops.matrices import Update
+from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
 from vptorch.ops.step import GRID, Records, step
 from vptorch.structures.base import Batch, Structure
@@ -22,7 +23,7 @@ BYTES_PER_CELL = 24  # a weight, its record and its average
 class Outcome(NamedTuple):
     """The number of wrong items in a step, and the change that it made to the weights."""
 
-    wrong: Tensor
+    wrong: Tensor | int
     change: Update
 
 
@@ -55,19 +56,24 @@ class Learner:
             cells = flat.nonzero()[:, 0]
             self.recorder = Recorder.starting_from(Update(cells, flat[cells]))
 
-    def learn(self, batch: Batch, examples: int | None = None, skip: int = 0) -> Tensor:
-        """Make one update from a whole batch. Returns the number of wrong items.
+    def learn(self, corpus: Batch, examples: Tensor, own: slice = slice(0, None)) -> Tensor | int:
+        """Make one update from `examples` of a corpus. Returns the number of wrong items.
 
-        If it is one share of a batch of `examples`, `skip` examples come before it.
+        Where several processes learn together, this one decodes only its `own` share of them.
         """
-        wrong, change = self.advance(batch, self.votes, self.examples + skip)
-        self.account(change, examples or len(batch))
-        return wrong
+        turn = self.examples + own.start
+        if lesson := self.structure.lesson(self.weights, corpus, self.rule.margin, self._noise(turn)):
+            wrong, *update = lesson(examples.numpy()[own])
+            outcome = Outcome(wrong, self._apply(Update(*map(torch.from_numpy, update)), self.votes))
+        else:
+            outcome = self.advance(corpus[examples[own]], self.votes, turn)
+        self.account(outcome.change, examples.shape[0])
+        return outcome.wrong
 
     def advance(self, batch: Batch, votes: float | Tensor, turn: int | Tensor) -> Outcome:
-        """The part of `learn` that runs on the device."""
+        """The part of `learn` that runs on the device, in plain torch."""
         batch = self._thinned(batch, turn)
-        gold, predicted = self.structure.confront(self.weights, batch, self.rule.margin)
+        gold, predicted = self._contrast(batch)
         wrong = batch.weighted(gold != predicted).count_nonzero()
         return Outcome(wrong, self._apply(self.structure.direction(batch, gold, predicted), votes))
 
@@ -78,18 +84,28 @@ class Learner:
             self.recorder.add(change)
         self._credit(examples)
 
-    def learn_each(self, block: Batch) -> Tensor:
-        """Learn from the examples one at a time, as the published algorithm does. Returns the number of wrong items.
-
-        Several are decoded at once, since the weights stay as they are until the first mistake among them.
-        """
+    def learn_each(self, block: Batch) -> int:
+        """Learn from the examples one at a time, as the published algorithm does. Returns the number of wrong items."""
         block = self._thinned(block, self.examples)
-        block = block.reading(block.inputs.online(self.weights))
+        if not (lesson := self.structure.lesson(self.weights, block, self.rule.margin, None)):
+            return self._learn_looking_ahead(block.reading(block.inputs.online(self.weights)))
+        mistakes = 0
+        for example in np.arange(len(block))[:, None]:
+            wrong, cells, values = lesson(example)
+            if wrong:
+                self.account(self._apply(Update(torch.from_numpy(cells), torch.from_numpy(values)), self.votes), 1)
+            else:
+                self._credit(1)
+            mistakes += wrong
+        return mistakes
+
+    def _learn_looking_ahead(self, block: Batch) -> int:
+        """Several examples are decoded at once, since the weights stay as they are until the first mistake."""
         bounds, done, mistakes = block.offsets.tolist(), 0, 0
         while done < len(bounds) - 1:
             count = min((self.examples + 1) * 3 // (2 * self.updates + 2) or 1, len(bounds) - 1 - done)
             ahead = block[done : done + count]
-            gold, predicted = self.structure.confront(self.weights, ahead, self.rule.margin)
+            gold, predicted = self._contrast(ahead)
             wrong = np.flatnonzero(gold.cpu().numpy() != predicted.cpu().numpy())
             right = bisect_right(bounds, bounds[done] + wrong[0]) - 1 - done if len(wrong) else count
             self._credit(right)
@@ -100,13 +116,16 @@ class Learner:
                 self.account(self._apply(self.structure.direction(ahead, gold, predicted), self.votes), 1)
                 mistakes += int(wrong.searchsorted(stop))
             done += right + bool(len(wrong))
-        return torch.tensor(mistakes, device=self.weights.device)
+        return mistakes
+
+    def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.structure.contrast(*self.structure.score(self.weights, batch), batch, self.rule.margin)
+
+    def _noise(self, turn: int | Tensor) -> Noise | None:
+        return None if self.dropout is None else partial(self.dropout.draw, turn=turn)
 
     def _thinned(self, batch: Batch, turn: int | Tensor) -> Batch:
-        dropout = self.dropout
-        if dropout is None:
-            return batch
-        return batch.reading(batch.inputs.thinned(lambda count: dropout.draw(count, turn)))
+        return batch.reading(batch.inputs.thinned(noise)) if (noise := self._noise(turn)) else batch
 
     def _apply(self, update: Update, votes: float | Tensor) -> Update:
         update = update if self.exchange is None else self.exchange(update)

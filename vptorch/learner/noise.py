@@ -17,7 +17,8 @@ def scrambled(count: int, seed: int, device: torch.device) -> Tensor:
 
 
 def permutation(count: int, seed: int, device: torch.device) -> Tensor:
-    return scrambled(count, seed, device).argsort(stable=True)
+    keys = scrambled(count, seed, device)  # all differ, so every sort gives one order; NumPy's is several times faster
+    return torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort()
 
 
 class Dropout:

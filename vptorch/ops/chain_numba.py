@@ -1,4 +1,4 @@
-"""A chain's two hot loops on the CPU, for binary features: decoding from ids, and the update direction.
+"""A chain's two hot loops on the CPU, for binary features: decoding from ids, and a batch's lesson.
 
 `structures.chain.Chain` defines both in plain torch. Here scores never leave the cache, and one call does the work of
 dozens of small tensor operations, which is what counts for a single sentence.
@@ -12,23 +12,30 @@ from numpy.typing import NDArray
 
 from vptorch.ops import lanes as v
 from vptorch.ops.lanes import LANES
-from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
+from vptorch.ops.matrices import Noise
+from vptorch.ops.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
 from vptorch.ops.viterbi_numba import search_range, token_cuts
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
+_NONE_DROPPED = np.zeros(0, np.int32)
 
 
 class Tables(NamedTuple):
     """`parts` is (columns, tags), or empty where each tag is its column; `parts_of` (tags, most) is padded with −1.
 
-    `contexts` (states + 2, slots) are rows of the whole table, and `forbidden` (states + 2, tags) is 0 or −inf. The
-    last two rows of both are the start's and the end's.
+    `contexts` (states + 2, slots) are numbers of the shared rows that end the table, and `forbidden` (states + 2,
+    tags) is 0 or −inf. The last two rows of both are the start's and the end's.
     """
 
     parts: NDArray
     parts_of: NDArray
     contexts: NDArray
     forbidden: NDArray
+
+
+@inlined
+def _first_shared(weights: NDArray, contexts: NDArray) -> int:
+    return len(weights) - 1 - contexts[-1, 0]  # the end's row is the last
 
 
 @kernel
@@ -74,7 +81,8 @@ def _decode_range(
 ) -> None:
     states, tags = len(forbidden) - 2, forbidden.shape[1]
     first, stop = offsets[0], offsets[-1]
-    emissions, steps = _tag_scores(ids[first:stop], weights, parts, tags), _tag_scores(contexts, weights, parts, tags)
+    emissions = _tag_scores(ids[first:stop], weights, parts, tags)
+    steps = _tag_scores(contexts, weights[_first_shared(weights, contexts) :], parts, tags)
     for token in range(first, stop if margin else first):
         emissions[token - first, gold[token]] -= np.float32(margin)
     start, end, bounds = np.empty(states, np.float32), np.empty(states, np.float32), offsets.copy()
@@ -86,7 +94,9 @@ def _decode_range(
     for sentence in range(len(bounds)):
         bounds[sentence] -= first
     scores = np.empty(len(bounds) - 1, np.float32)
-    search_range(emissions, bounds, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores)
+    search_range(
+        emissions, bounds, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores, scores[:0]
+    )
 
 
 @parallel_kernel
@@ -95,10 +105,10 @@ def _decode_parallel(ids: NDArray, offsets: NDArray, rest: Any, cuts: NDArray) -
         _decode_range(ids, offsets[cuts[share] : cuts[share + 1] + 1], *rest)
 
 
-def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables, gold: NDArray, margin: float) -> NDArray:
-    """The best tags (tokens,), with the scores of `gold` lowered by `margin`."""
+def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables) -> NDArray:
+    """The best tags (tokens,)."""
     path = np.empty(len(ids), np.int64)
-    rest = weights, tables.parts, tables.contexts, tables.forbidden, gold, margin, path
+    rest = weights, tables.parts, tables.contexts, tables.forbidden, path, 0.0, path
     if (shares := share_count(len(offsets) - 1, len(ids) * tables.forbidden.size)) == 1:
         _decode_range(ids, offsets, *rest)
     else:
@@ -107,17 +117,18 @@ def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables, gol
 
 
 @kernel
-def direction(
+def _direction(
     ids: NDArray,
     offsets: NDArray,
     gold: NDArray,
     predicted: NDArray,
     parts_of: NDArray,
     contexts: NDArray,
-    columns: int,
-) -> tuple[NDArray, NDArray]:
-    """Cells and values of F(gold) − F(predicted). Id 0 and the first shared row, which pad, are left out."""
-    (tags, most), states, padding = parts_of.shape, len(contexts) - 2, contexts[-1, -1] if contexts.shape[1] > 1 else -1
+    weights: NDArray,
+) -> tuple[int, NDArray, NDArray]:
+    """The wrong tokens' count, and F(gold) − F(predicted) without id 0 and the first shared row, which pad."""
+    (tags, most), states = parts_of.shape, len(contexts) - 2
+    columns, shared = weights.shape[1], _first_shared(weights, contexts)
     wrong = 0
     for token in range(len(gold)):
         wrong += gold[token] != predicted[token]
@@ -143,10 +154,10 @@ def direction(
                         cells[count] = np.int64(ids[token, slot]) * columns + part
                         count += ids[token, slot] != 0
                     for slot in range(contexts.shape[1]):
-                        cells[count] = np.int64(contexts[context, slot]) * columns + part
-                        count += contexts[context, slot] != padding
+                        cells[count] = (shared + contexts[context, slot]) * columns + part
+                        count += contexts[context, slot] != 0
                     if token == last and differ:
-                        cells[count] = np.int64(contexts[-1, 0]) * columns + part
+                        cells[count] = (shared + contexts[-1, 0]) * columns + part
                         count += 1
                     for place in range(begun, count):
                         values[place] = 1 - 2 * side
@@ -157,4 +168,74 @@ def direction(
                 )
             else:
                 right, guess = gold[token], predicted[token]
-    return cells[:count], values[:count]
+    return wrong, cells[:count], values[:count]
+
+
+@kernel
+def _bounds(offsets: NDArray, sentences: NDArray) -> NDArray:
+    bounds = np.zeros(len(sentences) + 1, np.int64)
+    for place, sentence in enumerate(sentences):
+        bounds[place + 1] = bounds[place] + offsets[sentence + 1] - offsets[sentence]
+    return bounds
+
+
+@kernel
+def _lesson(
+    sentences: NDArray,
+    kept: NDArray,
+    ids: NDArray,
+    offsets: NDArray,
+    gold: NDArray,
+    weights: NDArray,
+    parts: NDArray,
+    parts_of: NDArray,
+    contexts: NDArray,
+    forbidden: NDArray,
+    margin: float,
+) -> tuple[int, NDArray, NDArray]:
+    bounds, slots, flat = _bounds(offsets, sentences), ids.shape[1], ids.reshape(-1)
+    chosen, right = np.empty(bounds[-1] * slots, np.int32), np.empty(bounds[-1], np.int64)
+    for place, sentence in enumerate(sentences):
+        first, here, length = offsets[sentence], bounds[place], bounds[place + 1] - bounds[place]
+        for token in range(length):
+            right[here + token] = gold[first + token]
+        for entry in range(length * slots):
+            chosen[at(here * slots + entry)] = flat[at(first * slots + entry)]
+    for entry in range(min(len(kept), len(chosen))):
+        chosen[entry] *= kept[entry]
+    batch, path = chosen.reshape(len(right), slots), np.empty(len(right), np.int64)
+    _decode_range(batch, bounds, weights, parts, contexts, forbidden, right, margin, path)
+    return _direction(batch, bounds, right, path, parts_of, contexts, weights)
+
+
+@parallel_kernel
+def _lesson_parallel(sentences: NDArray, kept: NDArray, rest: Any, cuts: NDArray, starts: NDArray) -> Any:
+    lessons = [(0, cuts[:0], np.empty(0, np.float32)) for _ in range(len(cuts) - 1)]
+    for share in numba.prange(len(cuts) - 1):
+        lessons[share] = _lesson(sentences[cuts[share] : cuts[share + 1]], kept[starts[share] :], *rest)
+    return lessons
+
+
+def lesson(
+    ids: NDArray,
+    offsets: NDArray,
+    gold: NDArray,
+    weights: NDArray,
+    tables: Tables,
+    margin: float,
+    noise: Noise | None,
+    sentences: NDArray,
+) -> tuple[int, NDArray, NDArray]:
+    """The number of wrong tokens in some `sentences` of a corpus, and the cells and values of their direction."""
+    rest = ids, offsets, gold, weights, *tables, margin
+    if len(sentences) == 1 and noise is None:
+        return _lesson(sentences, _NONE_DROPPED, *rest)
+    bounds = _bounds(offsets, sentences)
+    kept = _NONE_DROPPED if noise is None else noise(bounds[-1] * ids.shape[1]).numpy()
+    if (shares := share_count(len(sentences), bounds[-1] * tables.forbidden.size)) == 1:
+        return _lesson(sentences, kept, *rest)
+    cuts = token_cuts(bounds, shares)
+    wrong, cells, values = zip(
+        *in_parallel(_lesson_parallel, sentences, kept, rest, cuts, bounds[cuts] * ids.shape[1]), strict=True
+    )
+    return sum(wrong), np.concatenate(cells), np.concatenate(values)

@@ -1,4 +1,8 @@
-"""Exact k-best Viterbi, in plain torch, on the lattice that `viterbi_torch` describes."""
+"""Exact k-best Viterbi, on the lattice that `viterbi_torch` describes.
+
+A forward score is the best that any beginning can add to a path's end. So a beam of k ends, grown backwards, loses no
+path that belongs among the k best. An end's lag is how far its best completion lies below the best path.
+"""
 
 import math
 
@@ -7,77 +11,58 @@ from torch import Tensor
 
 from vptorch.errors import check_count
 from vptorch.ops.checks import check_reachable, checked_lattice
-from vptorch.ops.packing import padded_groups
-from vptorch.ops.viterbi_torch import GROUP_SCORES, recentre
+from vptorch.ops.packing import offsets_of, padded_groups
+from vptorch.ops.viterbi import best_paths, forward_scores
+from vptorch.ops.viterbi_torch import GROUP_SCORES
 
 
-def _merge(lists: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
-    """For every target, the k best of `lists[source, rank] + steps[source, target]`.
+def _extended(lags: Tensor, arriving: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The k best of a beam's extensions: their lags, the ends that they extend, and their choices, all (batch, k).
 
-    `lists` (..., sources, k) is sorted, best first, and `steps` is (..., sources, targets). Only the k sources with the
-    best heads can contribute, and the one with p better ones at most k − p entries, so few sums need sorting.
-    Returns the scores and their origins, `source * k + rank`, both (..., targets, k).
+    `lags` is (batch, k), best first, and `arriving` (batch, k, choices) scores each way into each end.
     """
-    sources, k = lists.shape[-2:]
-    steps = steps.transpose(-1, -2)
-    heads = lists[..., None, :, 0] + steps
-    leaders = heads.argsort(dim=-1, descending=True, stable=True)
-    pairs = [(place, rank) for place in range(min(k, sources)) for rank in range(k - place)]
-    places, ranks = torch.tensor(pairs, device=lists.device).T
-    source = leaders[..., places]
-    origins = source * k + ranks
-    sums = lists.flatten(-2).gather(-1, origins.flatten(-2)).view_as(origins) + steps.expand_as(heads).gather(
-        -1, source
-    )
-    scores, order = sums.sort(dim=-1, descending=True, stable=True)
-    return scores[..., :k], origins.gather(-1, order[..., :k])
+    top, first = arriving.max(2, keepdim=True)
+    totals = (arriving - top.nan_to_num(neginf=0.0) + lags[..., None]).flatten(1)
+    totals.scatter_(1, first[:, 0], math.inf)  # among equals, the first path must be Viterbi's
+    totals, places = totals.topk(lags.shape[1])
+    return torch.cat([lags[:, :1], totals[:, 1:]], 1), places // arriving.shape[2], places % arriving.shape[2]
 
 
-def _search_padded(
-    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int
+def _walk_back(
+    forward: Tensor, tokens: Tensor, live: Tensor, steps: Tensor, end: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
-    """Tags (batch, k, length) and scores (batch, k)."""
-    batch, length, width = emissions.shape
-    states, tags = transitions.shape
-    groups = states // tags
-    steps = transitions.view(tags, groups, tags).transpose(0, 1)
-    opening = torch.nn.functional.pad(start[:, None], (0, k - 1), value=-math.inf)
-    begun = mask.new_zeros(batch)
-    forward = emissions.new_zeros(batch, states, k)
-    total = emissions.new_zeros(batch, dtype=torch.float64)
-    pointers = []
-    for step in range(length):
-        live = mask[:, step]
-        best, origins = _merge(forward.view(batch, tags, groups, k).transpose(1, 2), steps)
-        best = torch.where(begun[:, None, None], best.flatten(1, 2), opening)
-        best, top = recentre(best + emissions[:, step].repeat(1, states // width)[:, :, None])
-        forward = torch.where(live[:, None, None], best, forward)
-        total += torch.where(live, top, 0)
-        begun |= live
-        pointers.append(origins.flatten(1).int())
-
-    last, entry = (result[:, 0] for result in _merge(forward, end[:, None]))  # an entry is `state * k + rank`
-    empty = torch.where(torch.arange(k, device=last.device) == 0, 0.0, -math.inf)
-    scores = torch.where(begun[:, None], total[:, None] + last, empty).to(emissions.dtype)
-    paths = torch.full((batch, k, length), -1, device=emissions.device)
-    for step in reversed(range(length)):
-        live, state, origin = mask[:, step, None], entry // k, pointers[step].gather(1, entry)
-        paths[:, :, step] = torch.where(live & (scores > -math.inf), state % tags, -1)
-        entry = torch.where(live, (origin // k * groups + state // tags) * k + origin % k, entry)
-    return paths, scores
+    """Tags (batch, k, length) and lags (batch, k), for sentences whose `tokens` (batch, length) run from last to first."""
+    states, tags = steps.shape
+    groups, into = states // tags, steps.view(tags, states).T.contiguous()
+    oldest = torch.arange(tags, device=steps.device) * groups
+    lags = torch.nn.functional.pad(end.new_zeros(len(tokens), 1), (0, k - 1), value=-math.inf)
+    lags, parent, state = _extended(lags, (forward[tokens[:, 0]] + end)[:, None].expand(-1, k, -1))
+    trail, same = [(parent, state)], torch.arange(k, device=steps.device)
+    for token, going in zip(tokens.T[1:], live.T[1:, :, None], strict=True):
+        before = forward[token].view(-1, tags, groups).transpose(1, 2)
+        before = before if groups == 1 else before.gather(1, (state // tags)[..., None].expand(-1, -1, tags))
+        longer, parent, old = _extended(lags, before + into[state])
+        lags, state = longer.where(going, lags), oldest[old] + state.gather(1, parent) // tags
+        trail.append((parent.where(going, same), state))
+    paths, rank = [], same.expand_as(lags)
+    for parent, state in reversed(trail):
+        paths.append(state.gather(1, rank) % tags)
+        rank = parent.gather(1, rank)
+    return torch.stack(paths[::-1], 2).masked_fill_((lags == -math.inf)[..., None], -1), lags
 
 
 def kbest_paths(
     emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
     """Unchecked search over packed sentences: tags (k, tokens) and scores (sentences, k)."""
-    paths = offsets.new_empty(k, len(emissions))
-    scores = emissions.new_full((len(offsets) - 1, k), -math.inf)
-    scores[:, 0] = 0
-    for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // (transitions.numel() * k)):
-        tags, scores[sentences] = _search_padded(emissions[tokens], live, transitions, start, end, k)
+    forward = forward_scores(emissions, offsets, transitions, start)
+    paths, lags = offsets.new_empty(k, len(emissions)), emissions.new_full((len(offsets) - 1, k), -math.inf)
+    lags[:, 0] = 0
+    for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // k):
+        tokens = (offsets[sentences] + offsets[sentences + 1] - 1)[:, None] - tokens
+        tags, lags[sentences] = _walk_back(forward, tokens, live, transitions.contiguous(), end, k)
         paths[:, tokens[live]] = tags.transpose(0, 1)[:, live]
-    return paths, scores
+    return paths, lags + best_paths(emissions, offsets, None, transitions, start, end)[1][:, None]
 
 
 def viterbi_kbest(
@@ -97,6 +82,6 @@ def viterbi_kbest(
     check_count("k", k)
     emissions, mask, transitions, start, end = checked_lattice(emissions, transitions, mask, start, end)
     live = emissions.new_ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask
-    tags, scores = _search_padded(emissions, live, transitions.contiguous(), start, end, k)
+    paths, scores = kbest_paths(emissions[live], offsets_of(live.sum(1)), transitions, start, end, k)
     check_reachable(scores[:, 0])
-    return tags, scores
+    return paths.new_full((k, *live.shape), -1).masked_scatter_(live, paths).transpose(0, 1).contiguous(), scores

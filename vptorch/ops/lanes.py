@@ -164,15 +164,14 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def first_equal(_: Any, lanes: Any, value: Any) -> Any:
-    """The first lane that holds `value`, or LANES."""
+def at_least(_: Any, lanes: Any, bounds: Any) -> Any:
+    """A bit for each lane that reaches its bound."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        equal = builder.fcmp_ordered("==", arguments[0], _repeat(builder, arguments[1]))
-        first = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
-        return builder.zext(first, context.get_value_type(types.intp))
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *arguments), ir.IntType(LANES))
+        return builder.zext(bits, context.get_value_type(types.intp))
 
-    return types.intp(lanes, lanes.dtype), build
+    return types.intp(lanes, lanes), build
 
 
 @intrinsic
@@ -181,14 +180,14 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def above(_: Any, lanes: Any, bound: Any, kept: Any) -> Any:
-    """`kept` in the lanes where `lanes` exceeds `bound`, and 0 in the others."""
+def where_above(_: Any, lanes: Any, bound: Any, kept: Any, other: Any) -> Any:
+    """`kept` in the lanes where `lanes` exceeds `bound`, and the number `other` in the rest."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         exceeds = builder.fcmp_ordered(">", arguments[0], _repeat(builder, arguments[1]))
-        return builder.select(exceeds, arguments[2], arguments[2].type(0))
+        return builder.select(exceeds, arguments[2], _repeat(builder, arguments[3]))
 
-    return lanes(lanes, lanes.dtype, lanes), build
+    return lanes(lanes, lanes.dtype, lanes, lanes.dtype), build
 
 
 # LLVM turns a vector exp or log into a library call per lane. That serves float64; float32 gets a series.

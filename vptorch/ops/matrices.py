@@ -114,11 +114,11 @@ class Bags(Matrix):
         return Bags(self.ids * noise(self.ids.numel()).view_as(self.ids))
 
     def renumbered(self, rows: Tensor) -> Bags:
-        return Bags(rows[self.ids])
+        return Bags(rows.index_select(0, self.ids.flatten()).view_as(self.ids))
 
     def compact(self) -> tuple[Tensor, Bags]:
-        rows, ids = self.ids.unique(return_inverse=True)
-        return rows.long(), Bags(ids.int())
+        used = torch.bincount(self.ids.flatten()).bool()
+        return used.nonzero()[:, 0], self.renumbered(used.cumsum(0).int() - 1)
 
 
 @dataclass(frozen=True)

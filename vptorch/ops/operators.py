@@ -14,14 +14,15 @@ LIBRARY = torch.library.Library("vptorch", "FRAGMENT")
 def operator(schema: str, definition: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
     """Register `definition`, from a module `x_torch`. Its namesakes in `x_numba` and `x_triton` are the kernels.
 
-    A kernel's module is imported on first use. Where its library is not installed, the definition serves.
+    A kernel's module is imported on first use. Where there is none, or its library is not installed, the definition
+    serves.
     """
     name = LIBRARY.define(schema)
 
     @cache
     def kernel(library: str) -> Callable[..., Any]:
         module = definition.__module__.removesuffix("torch") + library
-        return getattr(import_module(module), definition.__name__) if find_spec(library) else definition
+        return getattr(import_module(module), definition.__name__, definition) if find_spec(library) else definition
 
     LIBRARY.impl(name, definition, "CompositeExplicitAutograd")
     LIBRARY.impl(name, lambda *inputs: kernel("numba")(*inputs), "CPU")

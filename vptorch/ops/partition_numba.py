@@ -15,11 +15,10 @@ from torch import Tensor
 
 from vptorch.ops import lanes as v
 from vptorch.ops.lanes import LANES
-from vptorch.ops.threads import array, in_parallel, kernel, parallel_kernel, share_count
+from vptorch.ops.threads import array, in_parallel, inlined, kernel, parallel_kernel, share_count
 
 FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
 _NO_TAGS = np.zeros((0, 0), np.int64)
-inlined = numba.njit(inline="always")
 
 
 @inlined
@@ -34,7 +33,7 @@ def _exponentiate(source: NDArray, first: int, tags: int, shift: float, target: 
     real = source.dtype.type
     for lane in range(0, tags, LANES):
         x = v.add(v.load_first(source, first + lane, tags - lane, real(-np.inf)), v.repeat(real(shift)))
-        v.store(target, place + lane, v.above(x, _limits(source)[0], v.exp(x)))
+        v.store(target, place + lane, v.where_above(x, _limits(source)[0], v.exp(x), real(0)))
 
 
 @kernel
@@ -216,8 +215,8 @@ def _backward_rows(
             doubtful = _sums(weights, factors, sums) <= trusted
             for lane in range(0, width, LANES):
                 divisor = v.load(sums, lane)
-                ratio = v.above(divisor, trusted, v.divide(v.load(marginal, lane), divisor))
-                v.store(ratios, lane, v.above(ratio, trusted * trusted * real(20), ratio))
+                ratio = v.where_above(divisor, trusted, v.divide(v.load(marginal, lane), divisor), real(0))
+                v.store(ratios, lane, v.where_above(ratio, trusted * trusted * real(20), ratio, real(0)))
             _sums(ratios, flipped, earlier)
             for lane in range(0, width, LANES):
                 v.store(earlier, lane, v.multiply(v.load(earlier, lane), v.load(weights, lane)))

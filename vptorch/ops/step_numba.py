@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.ops.lanes import prefetch
-from vptorch.ops.threads import in_parallel, kernel, parallel_kernel, share_count
+from vptorch.ops.threads import at, in_parallel, kernel, parallel_kernel, share_count
 
 AHEAD = 24  # entries between asking for a cell and needing it
-at = np.uint64  # an unsigned index spares Numba's check for negative ones
 
 
 @kernel

@@ -15,6 +15,8 @@ from torch import Tensor
 PARALLEL_FROM = 100_000  # additions; below it, waking the other threads costs more than it saves
 _first_process = os.getpid()  # OpenMP's threads do not survive a fork
 _lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
+at = np.uint64  # an unsigned index spares Numba's check for negative ones
+inlined = numba.njit(inline="always")
 
 
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
@@ -30,24 +32,23 @@ def parallel_kernel(function: Callable[..., Any]) -> Any:
 
 
 def array(tensor: Tensor) -> NDArray:
-    return np.ascontiguousarray((tensor.detach() if tensor.requires_grad else tensor).numpy())
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 def share_count(pieces: int, additions: int) -> int:
     """Into how many shares to divide `pieces` independent pieces of work."""
-    return (
-        1
-        if additions < PARALLEL_FROM or os.getpid() != _first_process
-        else max(1, min(torch.get_num_threads(), pieces))
-    )
+    if additions < PARALLEL_FROM or os.getpid() != _first_process:
+        return 1
+    return max(1, min(torch.get_num_threads(), pieces))
 
 
-def in_parallel(function: Callable[..., Any], *arguments: Any) -> None:
+def in_parallel(function: Callable[..., Any], *arguments: Any) -> Any:
     threads = torch.get_num_threads()
     with _lock:
         users_threads = numba.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        function(*arguments)
+        result = function(*arguments)
         numba.set_num_threads(users_threads)
     if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count, which torch shares
         torch.set_num_threads(threads)
+    return result

@@ -2,13 +2,16 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from vptorch.errors import check_choice
 from vptorch.ops import viterbi_torch
-from vptorch.ops.checks import check_reachable, checked_lattice
+from vptorch.ops.checks import check_reachable, check_scores, shaped_lattice
 from vptorch.ops.operators import operator
+from vptorch.ops.threads import PARALLEL_FROM, array
+from vptorch.ops.viterbi_numba import search_small
 
 #: Unchecked search over packed sentences, giving tags (tokens,) and scores (sentences,). All scores share one dtype,
 #: float32 or float64; `viterbi_torch` describes the lattice.
@@ -18,6 +21,18 @@ best_paths = operator(
     viterbi_torch.search,
     lambda emissions, offsets, *_: (offsets.new_empty(emissions.shape[0]), emissions.new_empty(offsets.shape[0] - 1)),
 )
+forward_scores = operator(
+    "forward_scores(Tensor emissions, Tensor offsets, Tensor transitions, Tensor start) -> Tensor",
+    viterbi_torch.forward_scores,
+    lambda emissions, _, transitions, start: emissions.new_empty(emissions.shape[0], transitions.shape[0]),
+)
+_ALL_LIVE = np.zeros((0, 0), np.bool_)
+
+
+def _is_small(emissions: Tensor) -> bool:
+    """Whether this is an eager call on the CPU that dispatch and separate checks would make twice as slow."""
+    eager = not torch.compiler.is_compiling() and type(emissions) is Tensor and not torch.jit.is_tracing()
+    return eager and emissions.is_cpu and 0 < emissions.numel() * emissions.shape[2] < 4 * PARALLEL_FROM
 
 
 def viterbi(
@@ -44,7 +59,13 @@ def viterbi(
         Tags (batch, length), −1 where masked, and path scores (batch,), which carry no gradient.
     """
     check_choice("backend", backend, ("auto", "torch"))
-    emissions, mask, *lattice = checked_lattice(emissions, transitions, mask, start, end)
+    emissions, mask, *lattice = shaped_lattice(emissions, transitions, mask, start, end)
+    if backend == "auto" and _is_small(emissions):
+        *found, sound = search_small(array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, lattice))
+        if sound:
+            return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+    emissions, *lattice = (part.detach() for part in (emissions, *lattice))
+    check_scores(emissions, mask, *lattice)
     batch, length, _ = emissions.shape
     if backend == "torch" or not length:
         live = emissions.new_ones(batch, length, dtype=torch.bool) if mask is None else mask

@@ -22,11 +22,21 @@ def recentre(scores: Tensor) -> tuple[Tensor, Tensor]:
     return scores - top.view(-1, *[1] * (scores.dim() - 1)), top
 
 
+def _advance(
+    forward: Tensor, emissions: Tensor, transitions: Tensor, start: Tensor, begun: Tensor
+) -> tuple[Tensor, ...]:
+    """From one token's forward scores (batch, states) to the next one's, their top, and each state's oldest tag."""
+    (batch, states), tags = forward.shape, transitions.shape[1]
+    best, oldest = (forward[:, :, None] + transitions).view(batch, tags, states).max(1)
+    best = torch.where(begun[:, None], best, start).unflatten(1, (-1, emissions.shape[1]))
+    return *recentre((best + emissions[:, None]).flatten(1)), oldest
+
+
 def search_padded(
     emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Best tags (batch, length), −1 where masked, and their scores (batch,). No shape depends on the data."""
-    batch, length, width = emissions.shape
+    batch, length, _ = emissions.shape
     states, tags = transitions.shape
     groups = states // tags
     begun = mask.new_zeros(batch)
@@ -35,9 +45,7 @@ def search_padded(
     pointers = []
     for step in range(length):
         live = mask[:, step]
-        best, oldest = (forward[:, :, None] + transitions).view(batch, tags, states).max(1)
-        best = torch.where(begun[:, None], best, start)
-        best, top = recentre((best.view(batch, states // width, width) + emissions[:, step, None]).flatten(1))
+        best, top, oldest = _advance(forward, emissions[:, step], transitions, start, begun)
         forward = torch.where(live[:, None], best, forward)
         total = total + torch.where(live, top, 0)
         begun = begun | live
@@ -63,3 +71,14 @@ def search(
         tags, scores[sentences] = search_padded(emissions[tokens], live, transitions, start, end)
         path[tokens[live]] = tags[live]
     return path, scores
+
+
+def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
+    """(tokens, states) for packed sentences: the best score up to each state, less that of the token's best state."""
+    scores = emissions.new_zeros(len(emissions), len(transitions))
+    for _, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
+        rows = [scores.new_zeros(len(tokens), len(transitions))]
+        for step, token in enumerate(tokens.T):
+            rows.append(_advance(rows[-1], emissions[token], transitions, start, live[:, 0] & bool(step))[0])
+        scores[tokens[live]] = torch.stack(rows[1:], 1)[live]
+    return scores

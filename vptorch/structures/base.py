@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.ops import packing
-from vptorch.ops.matrices import Matrix, Update, select
+from vptorch.ops.matrices import Matrix, Noise, Update, select
+
+#: From the numbers of some examples to their count of wrong items and their direction as arrays.
+Lesson = Callable[[NDArray], tuple[int, NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,15 @@ class Batch:
 
     def __getitem__(self, examples: Tensor | slice) -> Batch:
         return self._taking(*packing.gather(self.offsets, examples))
+
+    @cached_property
+    def longest(self) -> int:
+        """The most items that an example has."""
+        return int(self.offsets.diff().max()) if len(self) else 0
+
+    def holds(self, kind: type[Matrix]) -> bool:
+        """Whether this is a plain batch on the CPU with inputs of this kind, as kernels read it."""
+        return type(self.inputs) is kind and not self.extras and self.offsets.is_cpu
 
     def _taking(self, items: Tensor | slice, offsets: Tensor) -> Batch:
         extras = {name: select(extra, items) for name, extra in self.extras.items()}
@@ -75,7 +89,7 @@ class Structure(ABC):
         return self.features + self.shared_rows, self.columns
 
     def score(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """`scores` and `shared` under a table, or under several side by side."""
+        """`scores` and `shared` under a table."""
         features = weights.shape[0] - self.shared_rows
         return batch.inputs @ weights[:features], weights[features:]
 
@@ -83,9 +97,9 @@ class Structure(ABC):
         """`score`, then `decode`. A structure may have a kernel for the two together."""
         return self.decode(*self.score(weights, batch), batch)
 
-    def confront(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
-        """`score`, then `contrast`."""
-        return self.contrast(*self.score(weights, batch), batch, margin)
+    def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
+        """A kernel for `score`, `contrast` and `direction` together, if one covers this corpus and dropout."""
+        return None
 
     @property
     def width(self) -> int:
@@ -104,9 +118,18 @@ class Structure(ABC):
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         """F(x, gold) − F(x, predicted), summed over the batch."""
 
-    @abstractmethod
-    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
-        """Votes (items, choices) cast by several hypotheses: `scores` and `shared` are (rows, hypotheses, columns)."""
+    @property
+    def choices(self) -> int:
+        """How many things an item's votes are counted for."""
+        return self.columns
+
+    def tally(self, scores: Tensor, batch: Batch, votes: Tensor) -> Tensor:
+        """Votes (items, choices) from `scores` (items, hypotheses, columns), where items choose on their own.
+
+        With shared rows they do not, and each hypothesis makes a whole prediction instead.
+        """
+        choices = scores.max(2).indices
+        return votes.new_zeros(len(scores), self.choices).scatter_add_(1, choices, votes.expand(choices.shape))
 
     @abstractmethod
     def elect(self, tally: Tensor, batch: Batch) -> Tensor:
@@ -124,8 +147,3 @@ def lower_gold(scores: Tensor, gold: Tensor, margin: float) -> Tensor:
         index = gold.view(-1, *[1] * (scores.dim() - 1)).expand(*scores.shape[:-1], 1)
         scores.scatter_add_(-1, index, scores.new_full((), -margin).expand(index.shape))
     return scores
-
-
-def count_votes(choices: Tensor, votes: Tensor, options: int) -> Tensor:
-    """(items, options) totals of `votes` (hypotheses,) for `choices` (items, hypotheses)."""
-    return votes.new_zeros(choices.shape[0], options).scatter_add_(1, choices, votes.expand(choices.shape))

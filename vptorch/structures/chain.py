@@ -10,17 +10,19 @@ features that score transitions: each owns a shared row per part of the previous
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from vptorch.ops import chain_numba
-from vptorch.ops.matrices import Bags, Update
+from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
+from vptorch.ops.threads import array
 from vptorch.ops.viterbi import best_paths
-from vptorch.structures.base import Batch, Structure, count_votes, lower_gold
+from vptorch.structures.base import Batch, Lesson, Structure, lower_gold
 
 
 @dataclass(frozen=True)
@@ -89,29 +91,28 @@ class Chain(Structure):
         forbidden = torch.cat(
             [self.forbid_step, *(edge[None, : self.tags] for edge in (self.forbid_start, self.forbid_end))]
         )
-        tables = self.parts.T[: 0 if self.whole else None], parts_of, self.contexts.ids.int() + self.features, forbidden
+        tables = self.parts.T[: 0 if self.whole else None], parts_of, self.contexts.ids.int(), forbidden
         return chain_numba.Tables(*(table.contiguous().numpy() for table in tables))
 
-    def _plain(self, batch: Batch) -> tuple[Any, Any] | None:
-        """The batch's ids and offsets as arrays, if it is the common case that the CPU's kernels cover."""
-        if self.tables is None or batch.extras or type(batch.inputs) is not Bags or not batch.offsets.is_cpu:
-            return None
-        return batch.inputs.ids.numpy(), batch.offsets.numpy()
-
     def predict(self, weights: Tensor, batch: Batch) -> Tensor:
-        if (arrays := self._plain(batch)) is None:
+        if self.tables is None or not batch.holds(Bags):
             return super().predict(weights, batch)
-        return torch.from_numpy(chain_numba.decode(*arrays, weights.numpy(), self.tables, arrays[1], 0.0))
+        ids = cast(Bags, batch.inputs).ids
+        return torch.from_numpy(chain_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.tables))
 
-    def confront(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
-        if (arrays := self._plain(batch)) is None:
-            return super().confront(weights, batch, margin)
-        gold = batch.targets
-        return gold, torch.from_numpy(chain_numba.decode(*arrays, weights.numpy(), self.tables, gold.numpy(), margin))
+    def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
+        if self.tables is None or not corpus.holds(Bags):
+            return None
+        tensors = cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets, weights
+        return partial(chain_numba.lesson, *map(array, tensors), self.tables, margin, noise)
 
     @property
     def width(self) -> int:
         return max(self.states, self.columns)
+
+    @property
+    def choices(self) -> int:
+        return self.tags
 
     def of_parts(self, scores: Tensor) -> Tensor:
         """Part scores (..., columns) to the scores of tags or, if crossed, states."""
@@ -151,11 +152,6 @@ class Chain(Structure):
         return gold, best_paths(emissions.flatten(1), batch.offsets, None, *steps)[0]
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
-        if (arrays := self._plain(batch)) is not None:
-            tables = self.tables.parts_of, self.tables.contexts, self.columns
-            return Update(
-                *map(torch.from_numpy, chain_numba.direction(*arrays, gold.numpy(), predicted.numpy(), *tables))
-            )
         borders = boundaries(batch.offsets, len(gold))
         first, last = borders[:-1], borders[1:]
         states = tags = torch.stack([gold, predicted])
@@ -198,10 +194,6 @@ class Chain(Structure):
             update = pairs.direction(residual(both.flatten(2), wrong).float(), most and most * self.most_parts)
             updates.append(update.shifted(first_shared + self.context_rows * self.columns))
         return Update.join(updates)
-
-    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
-        paths = [self.decode(*hypothesis, batch) for hypothesis in zip(scores.unbind(1), shared.unbind(1), strict=True)]
-        return count_votes(torch.stack(paths, 1), votes, self.tags)
 
     def elect(self, tally: Tensor, batch: Batch) -> Tensor:
         return self.best_legal(tally, batch)[0]

@@ -1,14 +1,26 @@
 """One class per example, with a table column per class. Ties go to the lowest class."""
 
+from functools import partial
+from typing import cast
+
 from torch import Tensor
 
-from vptorch.ops.matrices import Update
-from vptorch.structures.base import Batch, Structure, count_votes, lower_gold
+from vptorch.ops.dense_numba import class_lesson
+from vptorch.ops.matrices import Dense, Noise, Update
+from vptorch.ops.threads import array
+from vptorch.structures.base import Batch, Lesson, Structure, lower_gold
+
+KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
 
 
 class Classes(Structure):
     def __init__(self, features: int, classes: int) -> None:
         self.features, self.columns = features, classes
+
+    def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
+        if noise or not corpus.holds(Dense) or weights.numel() > KERNEL_CELLS:
+            return None
+        return partial(class_lesson, *map(array, (cast(Dense, corpus.inputs).values, corpus.targets, weights)), margin)
 
     def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         return scores.max(-1).indices
@@ -21,9 +33,6 @@ class Classes(Structure):
         residual = wrong.new_zeros(len(wrong), self.columns)
         residual.scatter_(1, predicted[:, None], -wrong).scatter_(1, gold[:, None], wrong)
         return batch.inputs.direction(residual, 2 if batch.padded else None)
-
-    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
-        return count_votes(self.decode(scores, shared, batch), votes, self.columns)
 
     def elect(self, tally: Tensor, batch: Batch) -> Tensor:
         return tally.argmax(1)

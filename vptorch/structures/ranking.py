@@ -4,12 +4,19 @@ F(x, order) is the sum of the candidates' features, each times the discount of i
 The classic update counts the first place alone; the graded one discounts place p by 1 / log2(p + 2), as NDCG does.
 """
 
+from functools import partial
+from typing import cast
+
 import torch
 from torch import Tensor
 
-from vptorch.ops.matrices import Update
+from vptorch.ops.dense_numba import order_lesson
+from vptorch.ops.matrices import Dense, Noise, Update
 from vptorch.ops.packing import owners, rank_within
-from vptorch.structures.base import Batch, Structure
+from vptorch.ops.threads import array
+from vptorch.structures.base import Batch, Lesson, Structure
+
+KERNEL_CANDIDATES = 500  # the kernel compares all pairs of a query, so longer ones are sorted by torch
 
 
 class Candidates(Structure):
@@ -17,6 +24,13 @@ class Candidates(Structure):
 
     def __init__(self, features: int, graded: bool) -> None:
         self.features, self.columns, self.graded = features, 1, graded
+        self._discounts = self._discount(torch.arange(KERNEL_CANDIDATES)).numpy()
+
+    def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
+        if noise or not corpus.holds(Dense) or corpus.longest > KERNEL_CANDIDATES:
+            return None
+        tensors = cast(Dense, corpus.inputs).values, corpus.offsets, corpus.targets, weights
+        return partial(order_lesson, *map(array, tensors), self._discounts, margin)
 
     def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         return scores[:, 0]
@@ -34,7 +48,7 @@ class Candidates(Structure):
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         return batch.inputs.direction(batch.weighted(gold - predicted)[:, None], 1 if batch.padded else None)
 
-    def tally(self, scores: Tensor, shared: Tensor, batch: Batch, votes: Tensor) -> Tensor:
+    def tally(self, scores: Tensor, batch: Batch, votes: Tensor) -> Tensor:
         """A hypothesis votes for its top candidate; candidates that tie for the top share its votes."""
         scores, owner = scores[:, :, 0], owners(batch.offsets)
         top = scores == torch.segment_reduce(scores, "max", offsets=batch.offsets)[owner]

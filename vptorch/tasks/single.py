@@ -55,7 +55,7 @@ class SentenceTagger:
             return None
         ids = self.featurizer.of_sentence(np.frombuffer(hashes, np.int64).reshape(len(sentence), -1))
         offsets = np.array((0, len(sentence)))
-        states = chain_numba.decode(ids, offsets, self._weights, self._tables, offsets, 0.0).tolist()
+        states = chain_numba.decode(ids, offsets, self._weights, self._tables).tolist()
         if (after := self._after) is None:
             return [self._labels[state] for state in states]
         return [self._labels[states[0]]] + [after[before][state] for before, state in pairwise(states)]

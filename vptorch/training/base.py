@@ -67,6 +67,10 @@ class TrainingModule(LightningModule):
         if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
 
+    def _report(self, name: str, value: Any, **options: Any) -> None:
+        if not self.trainer.barebones:
+            self.log(name, value, sync_dist=True, **options)
+
     def _note_trained(self, batch_idx: int) -> None:
         self._trained = self.current_epoch, batch_idx + 1
 
@@ -120,7 +124,7 @@ class TrainingModule(LightningModule):
         figures = self._evaluations[self._prefix][1].figures()
         self.figures = {name: float(value) for name, value in figures.items()}
         for place, (name, value) in enumerate(figures.items()):
-            self.log(f"{self._prefix}_{name}", value.float(), prog_bar=not place, sync_dist=True)
+            self._report(f"{self._prefix}_{name}", value.float(), prog_bar=not place)
 
     on_test_epoch_start, on_test_epoch_end = on_validation_epoch_start, on_validation_epoch_end
     test_step = validation_step

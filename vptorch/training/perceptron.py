@@ -218,22 +218,20 @@ class PerceptronModule(TrainingModule):
         self._note_trained(batch_idx)
 
     def _learn_step(self) -> None:
-        self._model = None
+        batches = self._steps.batches(self.global_step)
         with torch.autocast(self.device.type, enabled=False):
-            for batch in self._steps.batches(self.global_step):
-                self._wrong = self._wrong + self._learn(batch)
-                self.items_seen += batch.items
+            self._model, self._wrong = None, sum(map(self._learn, batches), self._wrong)
+        self.items_seen += sum(batch.items for batch in batches)
 
-    def _learn(self, batch: Selection) -> Tensor:
+    def _learn(self, batch: Selection) -> Tensor | int:
         learner, (corpus, examples, items) = self.learner, batch
         assert learner is not None
         if self._one_by_one:
             return learner.learn_each(corpus[examples])
         if learner.exchange is not None:
-            own = share(len(examples), self.global_rank, self.trainer.world_size)
-            return learner.learn(corpus[examples[own]], len(examples), own.start)
-        if self.device.type == "cpu" or not corpus.inputs.regular:  # on the CPU, touching only wrong items is faster
-            return learner.learn(corpus[examples])
+            return learner.learn(corpus, examples, share(len(examples), self.global_rank, self.trainer.world_size))
+        if examples.is_cpu or not corpus.inputs.regular:  # on the CPU, touching only wrong items is faster
+            return learner.learn(corpus, examples)
         if self._fixed is None or self._fixed.corpus is not corpus:
             graphs = self.cuda_graphs and not isinstance(self._corpus, Spool)
             self._fixed = FixedSteps(learner, corpus, cuda_graph if graphs else None)
@@ -241,7 +239,7 @@ class PerceptronModule(TrainingModule):
 
     def on_train_epoch_end(self) -> None:
         if items := self.items_seen - self._items_before:
-            self.log("train_error", self._wrong / items, prog_bar=True, sync_dist=True, reduce_fx="sum")
+            self._report("train_error", self._wrong / items, prog_bar=True, reduce_fx="sum")
         self.on_train_start()
 
     def on_train_end(self) -> None:

@@ -76,11 +76,7 @@ def fit_quietly(
             devices=1 if device.type == "cpu" else [device.index or 0],
             max_epochs=epochs,
             callbacks=[*callbacks, _Progress()] if sys.stderr.isatty() else list(callbacks),
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            num_sanity_val_steps=0,
+            barebones=True,
             plugins=[LightningEnvironment()],  # one process, even inside a SLURM or torchrun job
         )
         try:

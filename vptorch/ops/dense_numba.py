@@ -1,0 +1,95 @@
+"""The lessons of a classifier and a ranker on the CPU, for dense features.
+
+`structures.classification` and `structures.ranking` define them in plain torch. Here an example is read once, where it
+lies in the corpus, and one call does the work of dozens of small tensor operations.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vptorch.ops import lanes as v
+from vptorch.ops.lanes import LANES
+from vptorch.ops.threads import at, inlined, kernel
+
+AHEAD = 4  # examples between asking for one and needing it
+
+
+@inlined
+def _dot(left: NDArray, left_row: int, right: NDArray, right_row: int) -> float:
+    width, zero = left.shape[1], np.float32(0)
+    total, whole = v.repeat(zero), width - width % LANES
+    for lane in range(0, whole, LANES):
+        total = v.multiply_add(v.load(left, left_row * width + lane), v.load(right, right_row * width + lane), total)
+    rest = v.load_first(left, left_row * width + whole, width - whole, zero)
+    return v.total(v.multiply_add(rest, v.load_first(right, right_row * width + whole, width - whole, zero), total))
+
+
+@inlined
+def _add(source: NDArray, source_row: int, factor: float, target: NDArray, target_row: int) -> None:
+    for feature in range(source.shape[1]):
+        target[at(target_row), feature] += factor * source[at(source_row), feature]
+
+
+@kernel
+def class_lesson(
+    values: NDArray, gold: NDArray, weights: NDArray, margin: float, examples: NDArray
+) -> tuple[int, NDArray, NDArray]:
+    """The number of wrong examples, and the cells and values of their direction."""
+    columns, width, wrong = weights.T.copy(), values.shape[1], 0
+    direction = np.zeros(columns.shape, np.float32)
+    for place, example in enumerate(examples):
+        coming = examples[min(place + AHEAD, len(examples) - 1)]
+        v.prefetch(gold, coming)
+        for lane in range(0, width, LANES):
+            v.prefetch(values, coming * width + lane)
+        right, guess, best = gold[example], 0, np.float32(-np.inf)
+        for choice in range(len(columns)):
+            score = _dot(values, example, columns, choice) - np.float32(margin * (choice == right))
+            guess, best = (choice, score) if score > best else (guess, best)
+        if guess != right:
+            wrong += 1
+            _add(values, example, np.float32(1), direction, right)
+            _add(values, example, np.float32(-1), direction, guess)
+    return wrong, np.arange(weights.size), direction.T.copy().reshape(-1)
+
+
+@inlined
+def _rank(first: NDArray, second: NDArray, count: int, places: NDArray) -> None:
+    """`rank_within` for one query, by counting who stands ahead: for a short list that is quicker than sorting."""
+    for item in range(count):
+        ahead, key, tie = 0, first[item], second[item]
+        for other in range(count):
+            level = (second[other] > tie) | ((second[other] == tie) & (other < item))
+            ahead += (first[other] > key) | ((first[other] == key) & level)
+        places[item] = ahead
+
+
+@kernel
+def order_lesson(
+    values: NDArray,
+    offsets: NDArray,
+    grades: NDArray,
+    weights: NDArray,
+    discounts: NDArray,
+    margin: float,
+    queries: NDArray,
+) -> tuple[int, NDArray, NDArray]:
+    """The number of misplaced candidates, and the cells and values of their direction. A place has a discount."""
+    row, direction, wrong = weights.reshape(1, -1), np.zeros((1, len(weights)), np.float32), 0
+    first, second = np.empty(len(discounts), np.float32), np.empty(len(discounts), np.float32)
+    predicted, gold = np.empty(len(discounts), np.int32), np.empty(len(discounts), np.int32)
+    for query in queries:
+        start, count = offsets[query], offsets[query + 1] - offsets[query]
+        for item in range(count):
+            first[item] = _dot(values, start + item, row, 0) - np.float32(margin) * grades[start + item]
+            second[item] = -grades[start + item]
+        _rank(first, second, count, predicted)
+        for item in range(count):
+            first[item], second[item] = grades[start + item], -predicted[item]
+        _rank(first, second, count, gold)
+        for item in range(count):
+            gain = discounts[gold[item]] - discounts[predicted[item]]
+            if gain:
+                wrong += 1
+                _add(values, start + item, gain, direction, 0)
+    return wrong, np.arange(len(weights)), direction.reshape(-1)
