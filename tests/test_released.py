@@ -50,10 +50,24 @@ def test_released_files_open(version):
     assert outputs(folder) == json.loads((folder / "expected.json").read_text())
 
 
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("kind", [PerceptronModule, GradientModule])
+def test_checkpoints_resume_with_the_templates_that_their_preset_had(version, kind):
+    path = RELEASED / str(version) / f"auto-{kind.__name__}.ckpt"
+    before, resumed = kind.load_from_checkpoint(path), fitted(kind(), data(), path, max_epochs=20)
+    assert resumed.model().predict(text_of(X)) == Y
+    assert (
+        resumed.model().task.encode(text_of(X)).inputs.ids.tolist()
+        == before.model().task.encode(text_of(X)).inputs.ids.tolist()
+    )
+    with pytest.raises(vptorch.InputError, match="other data"):
+        fitted(kind(), TaggingDataModule.from_examples(text_of(X[::-1], Y[::-1])), path, max_epochs=20)
+
+
 if __name__ == "__main__":
     folder = RELEASED / str(VERSION)
     folder.mkdir(parents=True)
-    vptorch.Tagger(["auto", "word.city[0]"], 2, vote=True, transforms={"city": ["東京"]}).fit(X, Y).save(
+    vptorch.Tagger(["auto", "word.city[0]", "word[1]@-1"], 2, vote=True, transforms={"city": ["東京"]}).fit(X, Y).save(
         folder / "spans"
     )
     vptorch.Tagger(["ratnaparkhi", "B1:%x[0,0]"]).fit(X, TAGS).save(folder / "parts")
@@ -64,4 +78,6 @@ if __name__ == "__main__":
     fitted(PerceptronModule(["word[0]"], vote=True), data(), max_epochs=2).trainer.save_checkpoint(
         folder / "perceptron.ckpt"
     )
+    for kind in (PerceptronModule, GradientModule):
+        fitted(kind(), data(), max_epochs=1).trainer.save_checkpoint(folder / f"auto-{kind.__name__}.ckpt")
     (folder / "expected.json").write_text(json.dumps(outputs(folder)) + "\n")

@@ -121,7 +121,8 @@ def test_warm_start_on_the_command_line(run, tagger):
     tagger.save("old")
     Path("new").write_text("paid O\n12 B-CASH\n\n" * 4)
     run("fit", "--data.train", "new", "--model.warm_start", "old", "--output", "model")
-    assert run("predict", "model", stdin="paid\n12\n\nin\nOslo\n") == "paid O\n12 B-CASH\n\nin O\nOslo B-LOC\n"
+    tagged = run("predict", "model", stdin="paid\n12\n\nflew\nto\nOslo\n.\n")
+    assert tagged == "paid O\n12 B-CASH\n\nflew O\nto O\nOslo B-LOC\n. O\n"
 
 
 def test_sample_weights():
@@ -197,7 +198,7 @@ def test_confidence_on_the_command_line(run, tagger):
 def test_inspection(run, tagger):
     tagger.save("model")
     overview = json.loads(run("inspect", "model", "--json", "--top", 20))
-    assert any("[-1]=in" in name for name, _ in overview["features"]["S-LOC"])
+    assert any("[-1]=to" in name for name, _ in overview["features"]["S-LOC"])
     assert overview["features"] == json.loads(json.dumps(tagger.top_features(20)))
     assert ("B-PER", "E-PER") in tagger.transition_features_
     assert ("O", "E-PER") not in tagger.transition_features_

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -13,11 +12,13 @@ from torch import Tensor
 
 from vptorch.data.text import Column, Text
 from vptorch.features.keys import BLANK, Keys
-from vptorch.features.templates import Template, View
+from vptorch.features.mentions import Mentions
+from vptorch.features.templates import USUAL, Source, Template, View
 from vptorch.features.transforms import Transform
+from vptorch.features.usual import UsualTags
 from vptorch.features.vocabulary import Sketch, Vocabulary
 from vptorch.ops.matrices import Bags, Sparse
-from vptorch.ops.memory import narrowed, tensor_of_text, text_of_tensor, zeros
+from vptorch.ops.memory import json_of_tensor, narrowed, tensor_of_json, zeros
 
 
 class Featurizer:
@@ -30,6 +31,7 @@ class Featurizer:
     def __init__(self, templates: Sequence[Template], own: Mapping[str, Transform], buckets: int | None = None) -> None:
         self.keys, self.templates, self.buckets = Keys(templates, own), list(templates), buckets
         self.vocabulary = Vocabulary()
+        self.usual = UsualTags() if any(source.column == USUAL for source in self.keys.sources) else None
         self._slots, self._origins = np.zeros(0, np.int16), np.zeros((0, self.keys.arity), np.int32)
         self._words = {BLANK: 0}
 
@@ -37,11 +39,35 @@ class Featurizer:
         """The number of rows, with the unused row 0."""
         return self.buckets + 1 if self.buckets else len(self.vocabulary)
 
-    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Bags | Sparse:
-        """With `grow`, unseen features get rows, unless a sketch shows that they cannot reach a count."""
+    @property
+    def reads_mentions(self) -> bool:
+        return any(source.mention for source in self.keys.sources)
+
+    def study(self, texts: Iterable[Text], min_count: int = 1) -> None:
+        """Learn the words' usual tags, before the features grow."""
+        if self.usual is not None:
+            self.usual.study(texts, min_count)
+
+    def _columns(self, text: Text, held_out: bool) -> dict[Source, Column]:
+        columns = [*text.columns, *([] if self.usual is None else [self.usual(text, held_out)])]
+        mentions = Mentions(text) if self.reads_mentions else None
+        return {
+            source: mentions.read(columns[source.column], *source[1:])
+            if mentions and source.mention
+            else columns[source.column]
+            for source in self.keys.sources
+        }
+
+    def __call__(
+        self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False
+    ) -> Bags | Sparse:
+        """With `grow`, unseen features get rows, unless a sketch shows that they cannot reach a count.
+
+        With that or `held_out`, the text is training data, and its sentences read usual tags that leave them out.
+        """
         ids = zeros(text.tokens, len(self.templates), dtype=torch.int32)
-        rows, births = ids.numpy(), []
-        for first, keys in self.keys(text):
+        rows, births, columns = ids.numpy(), [], self._columns(text, grow or held_out)
+        for first, keys in self.keys(columns, text.offsets.numpy()):
             chunk = rows[first : first + keys.shape[1]]
             if self.buckets:
                 chunk.T[:] = ((keys.view(np.uint64) >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)) + 1
@@ -51,38 +77,41 @@ class Featurizer:
             else:
                 self.vocabulary.look_up(keys, chunk)
         if births:
-            self._note_origins(text, *np.divmod(np.concatenate(births), len(self.templates)))
+            self._note_origins(columns, text.offsets.numpy(), *np.divmod(np.concatenate(births), len(self.templates)))
         return Bags(ids)
 
-    def of_sentence(self, hashes: NDArray) -> NDArray:
-        """Ids (tokens, templates) from the hashes (tokens, views) of one sentence."""
-        ids = np.empty((len(hashes), len(self.templates)), np.int32)
-        self.vocabulary.look_up(self.keys.of_sentence(hashes), ids)
+    def of_token(self, cells: tuple[str, ...]) -> bytes:
+        """What `of_sentence` needs to know of a token, where no template reads mentions."""
+        return self.keys.of_token(cells if self.usual is None else (*cells, self.usual.of_word(cells[0])))
+
+    def of_sentence(self, packed: bytes, offsets: NDArray) -> NDArray:
+        """Ids (tokens, templates) from `of_token` for each token of one sentence."""
+        keys = self.keys.of_sentence(packed, offsets)
+        ids = np.empty(keys.shape[::-1], np.int32)
+        self.vocabulary.look_up(keys, ids)
         return ids
 
     def sketch(self, texts: Iterable[Text]) -> Sketch:
         sketch = Sketch()
         for text in texts:
-            for _, keys in self.keys(text):
+            for _, keys in self.keys(self._columns(text, True), text.offsets.numpy()):
                 sketch.add(keys)
         return sketch
 
-    def _note_origins(self, text: Text, tokens: NDArray, slots: NDArray) -> None:
-        keys, bounds = self.keys, text.offsets.numpy()
-        order = np.argsort(slots.astype(np.int16), kind="stable")
+    def _note_origins(self, columns: dict[Source, Column], bounds: NDArray, tokens: NDArray, slots: NDArray) -> None:
+        keys, order = self.keys, np.argsort(slots.astype(np.int16), kind="stable")
         members = np.split(order, np.cumsum(np.bincount(slots, minlength=len(self.templates))))
-        sentence = np.repeat(np.arange(len(text)), np.diff(bounds))
-        sentence = np.pad(sentence, keys.reach, constant_values=-1)
-        words, starts = [BLANK], []
-        for column in text.columns:
-            starts.append(len(words))
+        sentence = np.pad(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), keys.reach, constant_values=-1)
+        words, starts = [BLANK], {}
+        for source, column in columns.items():
+            starts[source] = len(words)
             words += column.values
         origins = np.zeros((len(tokens), keys.arity), np.int32)
-        for slot, rank, view, offset in zip(keys.slots, keys.ranks, keys.atom_views, keys.offsets, strict=True):
-            column, here = keys.views[view].column, tokens[members[slot]]
+        for slot, rank, (source, _), offset in keys.atoms:
+            here = tokens[members[slot]]
             inside = sentence[here + (keys.reach + offset)] == sentence[here + keys.reach]
-            codes = text.columns[column].codes.numpy().take(here + offset, mode="clip")
-            origins[members[slot], rank] = (codes + starts[column]) * inside
+            codes = columns[source].codes.numpy().take(here + offset, mode="clip")
+            origins[members[slot], rank] = (codes + starts[source]) * inside
         self._slots = np.concatenate([self._slots, slots.astype(np.int16)])
         self._origins = np.concatenate([self._origins, self._renumbered(origins, words)])
 
@@ -96,14 +125,18 @@ class Featurizer:
     def keeping(self, rows: Tensor) -> Featurizer:
         """A copy that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
         kept, index = copy.copy(self), rows.numpy()[1:] - 1
+        kept.usual = self.usual and self.usual.copy()
         if not self.buckets:
-            kept.vocabulary, kept._slots, kept._words = (
-                Vocabulary(self.vocabulary.keys[index]),
-                self._slots[index],
-                {BLANK: 0},
-            )
+            kept.vocabulary, kept._slots = Vocabulary(self.vocabulary.keys[index]), self._slots[index]
+            kept._words = {BLANK: 0}
             kept._origins = kept._renumbered(self._origins[index], list(self._words))
         return kept
+
+    def lean(self) -> Featurizer:
+        """A copy that knows the usual tags of only those words that its features hold."""
+        lean = copy.copy(self)
+        lean.usual = self.usual and self.usual.copy(self._words)
+        return lean
 
     def names(self, rows: Iterable[int]) -> list[str]:
         words = list(self._words)
@@ -130,11 +163,15 @@ class Featurizer:
 
     def state(self) -> dict[str, Tensor]:
         numbers = {"slots": self._slots, "origins": self._origins[self._read()]}
-        words = tensor_of_text(json.dumps(list(self._words), ensure_ascii=False, separators=(",", ":")))
-        return {name: narrowed(torch.from_numpy(part)) for name, part in numbers.items()} | {"words": words}
+        tensors = {name: narrowed(torch.from_numpy(part)) for name, part in numbers.items()}
+        return (
+            tensors
+            | {"words": tensor_of_json(list(self._words), compact=True)}
+            | (self.usual.state() if self.usual else {})
+        )
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        words = json.loads(text_of_tensor(tensors["words"]))
+        words, self.usual = json_of_tensor(tensors["words"]), self.usual and UsualTags.restore(tensors)
         self._words = {word: number for number, word in enumerate(words)}
         self._slots = tensors["slots"].numpy().astype(np.int16)
         self._origins = np.zeros((len(self._slots), self.keys.arity), np.int32)
@@ -149,11 +186,13 @@ class AttributeFeaturizer(Featurizer):
     """
 
     def __init__(self, buckets: int | None, stretch: bool) -> None:
-        super().__init__([Template(((View(0), 0),))], {}, buckets)
+        super().__init__([Template(((View(Source(0)), 0),))], {}, buckets)
         self.stretch = stretch
         self.scales = torch.zeros(0, dtype=torch.float32)
 
-    def __call__(self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None) -> Bags | Sparse:
+    def __call__(
+        self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False
+    ) -> Bags | Sparse:
         if (attributes := text.attributes) is None:  # no tokens
             return Sparse(torch.zeros(0, dtype=torch.int32), self.scales[:0], torch.zeros(1, dtype=torch.int64))
         distinct = Column(attributes.names.values, torch.arange(len(attributes.names.values)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +19,7 @@ from vptorch.features.presets import templates_for
 from vptorch.features.transformer import FrozenEncoder
 from vptorch.features.transforms import Transform
 from vptorch.ops.matrices import Dense, Joined, Matrix
-from vptorch.ops.memory import tensor_of_text, text_of_tensor
+from vptorch.ops.memory import json_of_tensor, tensor_of_json
 from vptorch.structures.base import Batch
 
 Encoded = tuple[Matrix, dict[str, Tensor]]  # a feature matrix, and a batch's extras
@@ -51,9 +50,17 @@ class Inputs:
             if settings.features != "auto":
                 raise InputError("templates read columns, but these tokens are feature dicts; leave features as 'auto'")
             return cls(AttributeFeaturizer(size, settings.rule == "adaptive"), None, own, encoder)
-        templates = templates_for(settings.features, width, own)
+        templates = templates_for(settings.features, width, own, bool(size))
         plain, paired = ([template for template in templates if template.paired == kind] for kind in (False, True))
         return cls(Featurizer(plain, own, size), Featurizer(paired, own) if paired else None, own, encoder)
+
+    @property
+    def _featurizers(self) -> dict[str, Featurizer]:
+        return {"sparse": self.sparse} | ({} if self.pairs is None else {"pairs": self.pairs})
+
+    @property
+    def templates(self) -> list[str]:
+        return [str(template) for part in self._featurizers.values() for template in part.templates]
 
     def __len__(self) -> int:
         return len(self.sparse) + len(self.dense or ())
@@ -70,6 +77,8 @@ class Inputs:
     ) -> tuple[Callable[[Text], Encoded], Callable[[Any], Any]]:
         """Two functions that grow these inputs: one encodes each piece of `examples`, and one finishes the corpus."""
         known, admit = len(self.sparse), None
+        for featurizer in self._featurizers.values():
+            featurizer.study(pieces_of(examples), min_count)
         if min_count > 1 and isinstance(examples, Spool):  # most features are rare, and would not fit in memory
             admit = self.sparse.sketch(examples), min_count
 
@@ -110,19 +119,23 @@ class Inputs:
 
     def copy(self) -> Inputs:
         """One that can grow while this stays as it is."""
-        sparse, pairs = (part and part.keeping(torch.arange(len(part))) for part in (self.sparse, self.pairs))
-        return replace(self, sparse=sparse or self.sparse, pairs=pairs)
+        return self._mapped(lambda part: part.keeping(torch.arange(len(part))))
+
+    def lean(self) -> Inputs:
+        return self._mapped(Featurizer.lean)
+
+    def _mapped(self, change: Callable[[Featurizer], Featurizer]) -> Inputs:
+        return replace(self, sparse=change(self.sparse), pairs=self.pairs and change(self.pairs))
 
     def state(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-        featurizers = {name: part for name in ("sparse", "pairs") if (part := getattr(self, name))}
-        tensors = {name: part.state() for name, part in featurizers.items()}
+        tensors = {name: part.state() for name, part in self._featurizers.items()}
         lexicons = {name: part.entries for name, part in self.own.items() if isinstance(part, Lexicon)}
         if lexicons:
-            tensors["lexicons"] = {name: tensor_of_text(json.dumps(entries)) for name, entries in lexicons.items()}
+            tensors["lexicons"] = {name: tensor_of_json(entries) for name, entries in lexicons.items()}
         if self.dense is not None:
             tensors["dense"] = {"mean": self.dense.mean, "factor": self.dense.factor}
         return {
-            "templates": [str(template) for part in featurizers.values() for template in part.templates],
+            "templates": self.templates,
             "functions": sorted(self.own.keys() - lexicons.keys()),
             "fingerprint": self.encoder and self.encoder.fingerprint,
             "active": self.active,
@@ -137,12 +150,11 @@ class Inputs:
                 f"it needs the Python functions that it was trained with: load it with transforms={{{wanted}}}"
             )
         own = {name: given[name] for name in facts["functions"]}
-        own |= {name: json.loads(text_of_tensor(entries)) for name, entries in tensors.get("lexicons", {}).items()}
+        own |= {name: json_of_tensor(entries) for name, entries in tensors.get("lexicons", {}).items()}
         inputs = cls.new(width, replace(settings, transforms=own, features=facts["templates"] if width else "auto"))
         inputs.active = facts["active"]
-        for name in ("sparse", "pairs"):
-            if part := getattr(inputs, name):
-                part.restore(tensors[name])
+        for name, part in inputs._featurizers.items():
+            part.restore(tensors[name])
         if inputs.encoder is not None:
             inputs.encoder.fingerprint = facts["fingerprint"]
         if "dense" in tensors:

@@ -42,6 +42,7 @@ def _auto(columns: int) -> list[str]:
     templates += [*_affixes(word, 6, 6), f"{word}.suffix3[-1]", f"{word}.suffix3[1]"]
     templates += [*_ngrams("word.shape", 1, -1, 1), *_ngrams("word.shape", 2, -1, 1), *_ngrams("word.shape", 3, -1, 1)]
     templates += [f"{word}[-1] word.shape[0]", f"word.shape[0] {word}[1]"]
+    templates += ["usual[0] word.shape[0]", *_ngrams("usual", 2, -1, 1)]
     if columns > 1:
         templates += [*_tag_context("col1"), f"{word}[0] col1[0]", f"col1[-1] {word}[0]", f"{word}[0] col1[1]"]
     for column in range(2, columns):
@@ -49,15 +50,27 @@ def _auto(columns: int) -> list[str]:
     return templates
 
 
+def _mentions(columns: int) -> list[str]:
+    around = ["word.shape[0] word.shape[0]@", "word.shape[-1]@ word.shape[0]@ word.shape[1]@"]
+    around += [f"word.lower.zeros[{offset}]@" for offset in (-2, -1, 1, 2)]
+    return [template.replace("@", f"@{mention}") for mention in (-2, -1, 1, 2) for template in around]
+
+
 PRESETS: dict[str, Callable[[int], list[str]]] = {
     "auto": _auto,
     "sha-pereira": _sha_pereira,
     "ratnaparkhi": _ratnaparkhi,
+    "mentions": _mentions,
 }
 
 
-def templates_for(features: str | Sequence[str], columns: int, own: Collection[str] = ()) -> list[Template]:
-    """Expand a preset's name, the path of a template file, or a list of templates and presets."""
+def templates_for(
+    features: str | Sequence[str], columns: int, own: Collection[str] = (), hashed: bool = False
+) -> list[Template]:
+    """Expand a preset's name, the path of a template file, or a list of templates and presets.
+
+    A `hashed` model holds no words, so its presets do without the usual tags.
+    """
     if isinstance(features, str) and features not in PRESETS:
         if not Path(features).is_file():
             raise InputError(
@@ -75,7 +88,9 @@ def templates_for(features: str | Sequence[str], columns: int, own: Collection[s
     templates = []
     for place, entry in entries.items():
         try:
-            texts = PRESETS[entry](columns) if entry in list(PRESETS) else [entry]
+            texts = [entry]
+            if entry in list(PRESETS):
+                texts = [text for text in PRESETS[entry](columns) if not (hashed and "usual" in text)]
             templates += [Template.parse(text, columns, own) for text in texts]
         except InputError as error:
             raise InputError(f"{place}{error}") from None

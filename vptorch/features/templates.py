@@ -1,5 +1,6 @@
 """Feature templates. `"word.lower[-1] col1[0]"` joins the previous word, lower-cased, with this token's column 1.
 
+The column `usual` is described in `usual`, and `@-1` after a value reads it at the word's previous mention instead.
 CRF++ lines such as `"U01:%x[-1,0]/%x[0,1]"` are templates too.
 """
 
@@ -13,35 +14,48 @@ from vptorch.features.transforms import TRANSFORMS, transform_named
 
 MAX_OFFSET = 100
 MAX_ATOMS = 32
+USUAL = -1  # as a column
 PREVIOUS_TAG = "tag[-1]"
-_ATOM = re.compile(r"(word|col\d{1,9})((?:\.\w+)*)\[([+-]?\d{1,9})\]")
+_ATOM = re.compile(r"(word|usual|col\d{1,9})((?:\.\w+)*)\[([+-]?\d{1,9})\](?:@([+-]?\d))?")
+_NAMED = {"word": 0, "usual": USUAL}
 _MACRO = re.compile(r"%x\[\s*([+-]?\d{1,9})\s*,\s*(\d{1,9})\s*\]")
 
 
-class View(NamedTuple):
-    """An input column, seen through a chain of transforms."""
+class Source(NamedTuple):
+    """A column. With a `mention`, each token has that column's cell at `offset` from another mention of its word."""
 
     column: int
+    mention: int = 0
+    offset: int = 0
+
+
+class View(NamedTuple):
+    """A source, seen through a chain of transforms."""
+
+    source: Source
     transforms: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
-        return ".".join((f"col{self.column}" if self.column else "word", *self.transforms))
+    def at(self, offset: int) -> str:
+        """As a template spells it."""
+        column, mention, shift = self.source
+        name = next((name for name, number in _NAMED.items() if number == column), f"col{column}")
+        return f"{'.'.join((name, *self.transforms))}[{offset + shift}]" + f"@{mention}" * bool(mention)
 
 
 @dataclass(frozen=True)
 class Template:
     """A conjunction of views at offsets from the token; with none, the bias.
 
-    A `paired` template scores the pair of previous and current tag. `source` is the line, if it came from CRF++.
+    A `paired` template scores the pair of previous and current tag. `line` is its text, if it came from CRF++.
     """
 
     atoms: tuple[tuple[View, int], ...]
     paired: bool = False
-    source: str = ""
+    line: str = ""
 
     def __str__(self) -> str:
-        atoms = [PREVIOUS_TAG] * self.paired + [f"{view}[{offset}]" for view, offset in self.atoms]
-        return self.source or " ".join(atoms) or "bias"
+        atoms = [PREVIOUS_TAG] * self.paired + [view.at(offset) for view, offset in self.atoms]
+        return self.line or " ".join(atoms) or "bias"
 
     @property
     def identity(self) -> str:
@@ -50,10 +64,10 @@ class Template:
 
     def name(self, values: list[str]) -> str:
         """The name of the feature that has these values."""
-        if self.source:
+        if self.line:
             remaining = iter(values)
-            return _MACRO.sub(lambda _: next(remaining), self.source)
-        named = [f"{view}[{offset}]={value}" for (view, offset), value in zip(self.atoms, values, strict=True)]
+            return _MACRO.sub(lambda _: next(remaining), self.line)
+        named = [f"{view.at(offset)}={value}" for (view, offset), value in zip(self.atoms, values, strict=True)]
         return " ".join(named) or "bias"
 
     @classmethod
@@ -72,15 +86,18 @@ class Template:
 def _parse_crfpp(line: str) -> Template:
     if "%" in _MACRO.sub("", line) or not line.isprintable():
         raise InputError("a CRF++ macro is written %x[row,column]")
-    return Template(tuple((View(int(column)), int(row)) for row, column in _MACRO.findall(line)), line[0] == "B", line)
+    atoms = tuple((View(Source(int(column))), int(row)) for row, column in _MACRO.findall(line))
+    return Template(atoms, line[0] == "B", line)
 
 
 def _parse_own(words: list[str]) -> Template:
     atoms = []
     for word in words:
         if match := _ATOM.fullmatch(word):
-            column = 0 if match[1] == "word" else int(match[1][3:])
-            atoms.append((View(column, tuple(match[2].split(".")[1:])), int(match[3])))
+            column = _NAMED[match[1]] if match[1] in _NAMED else int(match[1][3:])
+            offset, mention = int(match[3]), int(match[4] or 0)
+            source = Source(column, mention, offset if mention else 0)
+            atoms.append((View(source, tuple(match[2].split(".")[1:])), offset - source.offset))
         elif word not in ("bias", PREVIOUS_TAG):
             raise InputError(
                 f"cannot read {word!r}; write column.transform[offset], as in 'word.suffix3[0]' or 'col1[-1]'"
@@ -92,12 +109,11 @@ def _check(template: Template, columns: int, own: Collection[str]) -> None:
     if len(template.atoms) > MAX_ATOMS:
         raise InputError(f"it joins {len(template.atoms)} values; the limit is {MAX_ATOMS}")
     for view, offset in template.atoms:
-        if view.column >= columns:
-            raise InputError(
-                f"it reads column {view.column}, counted from 0, but tokens have {columns} input column(s)"
-            )
-        if abs(offset) > MAX_OFFSET:
-            raise InputError(f"offset {offset} is past the limit of ±{MAX_OFFSET}")
+        column, _, shift = view.source
+        if column >= columns:
+            raise InputError(f"it reads column {column}, counted from 0, but tokens have {columns} input column(s)")
+        if abs(offset + shift) > MAX_OFFSET:
+            raise InputError(f"offset {offset + shift} is past the limit of ±{MAX_OFFSET}")
         for name in view.transforms:
             if name not in own and transform_named(name) is None:
                 known = ", ".join([*TRANSFORMS, *own])

@@ -18,7 +18,7 @@ from vptorch.features.presets import templates_for
 from vptorch.features.transformer import FrozenEncoder, Transformer, quiet_transformers
 from vptorch.features.transforms import TRANSFORMS
 from vptorch.ops.matrices import Bags, Dense, Matrix
-from vptorch.ops.memory import tensor_of_text, text_of_tensor
+from vptorch.ops.memory import json_of_tensor, tensor_of_json, tensor_of_text, text_of_tensor
 
 Resources = dict[str, Tensor]
 
@@ -42,6 +42,7 @@ class Encoder(nn.Module, ABC):
     learning_rate: float
     dropout: float
     batch_size = 32
+    templates: list[str] | None = None
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__()
@@ -55,20 +56,16 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def inputs(self, text: Text) -> Matrix: ...
 
+    def training_inputs(self, text: Text) -> Matrix:
+        """`inputs` for the text that `prepare` had."""
+        return self.inputs(text)
+
     @abstractmethod
     def forward(self, inputs: Any, offsets: Tensor) -> Tensor:
         """Scores (tokens, tags)."""
 
     def initialise(self, settings: EncoderSettings) -> None:
         """Set weights that do not start at random."""
-
-
-def _packed(value: Any) -> Tensor:
-    return tensor_of_text(json.dumps(value))
-
-
-def _unpacked(tensor: Tensor) -> Any:
-    return json.loads(text_of_tensor(tensor))
 
 
 class SparseEncoder(Encoder):
@@ -78,8 +75,8 @@ class SparseEncoder(Encoder):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        templates, width = _unpacked(resources["templates"])
-        self.featurizer = Featurizer(templates_for(templates, width), {})
+        self.templates, width = json_of_tensor(resources["templates"])
+        self.featurizer = Featurizer(templates_for(self.templates or [], width), {})
         self.featurizer.restore(resources)
         self.table = nn.EmbeddingBag(len(self.featurizer), tags, mode="sum", sparse=True, padding_idx=0)
         nn.init.zeros_(self.table.weight)
@@ -89,11 +86,17 @@ class SparseEncoder(Encoder):
         featurizer = Featurizer(templates_for(settings.features, len(text.columns)), {})
         if any(template.paired for template in featurizer.templates):
             raise InputError("templates with the previous tag need the perceptron")
+        featurizer.study([text])
         featurizer(text, grow=True)
-        return featurizer.state() | {"templates": _packed([list(map(str, featurizer.templates)), len(text.columns)])}
+        return featurizer.state() | {
+            "templates": tensor_of_json([list(map(str, featurizer.templates)), len(text.columns)])
+        }
 
     def inputs(self, text: Text) -> Matrix:
         return self.featurizer(text)
+
+    def training_inputs(self, text: Text) -> Matrix:
+        return self.featurizer(text, held_out=True)
 
     def forward(self, inputs: Bags, offsets: Tensor) -> Tensor:
         return self.table(
@@ -109,7 +112,7 @@ class BiLSTM(Encoder):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        *self.values, letters = _unpacked(resources["vocabularies"])
+        *self.values, letters = json_of_tensor(resources["vocabularies"])
         self.letter_numbers = {letter: number for number, letter in enumerate(letters, 2)}
         sizes = [settings.hidden_size] + [self.COLUMN_SIZE] * (len(self.values) - 1)
         self.columns = nn.ModuleList(
@@ -136,7 +139,7 @@ class BiLSTM(Encoder):
             [value for value, count in zip(column.values, column.codes.bincount().tolist(), strict=True) if count > 1]
             for column in cls._columns(text)
         ]
-        return {"vocabularies": _packed([*common, sorted(set("".join(text.columns[0].values)))])}
+        return {"vocabularies": tensor_of_json([*common, sorted(set("".join(text.columns[0].values)))])}
 
     def inputs(self, text: Text) -> Matrix:
         """A token's row has its columns' numbers, then its letters; of a long word, those at both ends."""
@@ -183,13 +186,13 @@ class FrozenTransformer(Encoder):
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
         self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, settings.device)
-        self.frozen.fingerprint, size = _unpacked(resources["encoder"])
+        self.frozen.fingerprint, size = json_of_tensor(resources["encoder"])
         self.output = nn.Linear(size, tags)
 
     @classmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
-        return {"encoder": _packed([transformer.fingerprint(), transformer.size])}
+        return {"encoder": tensor_of_json([transformer.fingerprint(), transformer.size])}
 
     def inputs(self, text: Text) -> Matrix:
         self.frozen.device = self.output.weight.device
@@ -206,7 +209,7 @@ class TunedTransformer(Encoder):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        config, window = _unpacked(resources["config"])
+        config, window = json_of_tensor(resources["config"])
         with quiet_transformers() as transformers:
             from tokenizers import Tokenizer
 
@@ -220,7 +223,9 @@ class TunedTransformer(Encoder):
     @classmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
-        config = _packed([json.loads(transformer.model.config.to_json_string(use_diff=False)), transformer.window])
+        config = tensor_of_json(
+            [json.loads(transformer.model.config.to_json_string(use_diff=False)), transformer.window]
+        )
         return {"config": config, "tokenizer": tensor_of_text(transformer.tokenizer.to_str())}
 
     def initialise(self, settings: EncoderSettings) -> None:

@@ -31,7 +31,7 @@ def _extended(lags: Tensor, arriving: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _walk_back(
     forward: Tensor, tokens: Tensor, live: Tensor, steps: Tensor, end: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
-    """Tags (batch, k, length) and lags (batch, k), for sentences whose `tokens` (batch, length) run from last to first."""
+    """Tags (batch, k, length) and lags (batch, k), for sentences whose `tokens` (batch, length) run backwards."""
     states, tags = steps.shape
     groups, into = states // tags, steps.view(tags, states).T.contiguous()
     oldest = torch.arange(tags, device=steps.device) * groups

@@ -1,7 +1,9 @@
 """Devices, and the memory that tensors take on them and on disk."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,3 +75,11 @@ def tensor_of_text(text: str) -> Tensor:
 
 def text_of_tensor(tensor: Tensor) -> str:
     return tensor.cpu().numpy().tobytes().decode()
+
+
+def tensor_of_json(value: Any, compact: bool = False) -> Tensor:
+    return tensor_of_text(json.dumps(value, ensure_ascii=not compact, separators=(",", ":") if compact else None))
+
+
+def json_of_tensor(tensor: Tensor) -> Any:
+    return json.loads(text_of_tensor(tensor))

@@ -22,7 +22,7 @@ _ALL_LIVE = np.zeros(0, dtype=np.bool_)
 
 @kernel
 def _step_bounds(padded: NDArray, tags: int, lowest: NDArray, highest: NDArray) -> None:
-    """Each state's lowest and highest step, where its forward score lies. Tags that its group never reaches are left out."""
+    """Each state's lowest and highest step to the tags that its group can reach, laid out as forward scores are."""
     (states, width), never = padded.shape, padded.dtype.type(-np.inf)
     groups, reached = states // tags, np.empty(width, padded.dtype)
     stride = width if groups > 1 else 1

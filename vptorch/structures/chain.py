@@ -103,8 +103,8 @@ class Chain(Structure):
     def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
         if self.tables is None or not corpus.holds(Bags):
             return None
-        tensors = cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets, weights
-        return partial(chain_numba.lesson, *map(array, tensors), self.tables, margin, noise)
+        ids, offsets, gold = map(array, (cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets))
+        return partial(chain_numba.lesson, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
 
     @property
     def width(self) -> int:

@@ -59,6 +59,10 @@ class Task(Codec):
     def fit(cls, examples: Any, settings: Settings) -> tuple[Self, Corpus]:
         """Learn the vocabulary, labels and scales from training examples, and encode them."""
 
+    def refit(self, examples: Any, settings: Settings) -> tuple[Self, Corpus]:
+        """`fit` as this task was fitted, to resume its training."""
+        return self.fit(examples, settings)
+
     def extended(self, examples: Any, settings: Settings) -> tuple[Self, Corpus, Callable[[Tensor], Tensor]]:
         """`fit` from this task onwards. The function carries a table of this task's over to the new one's."""
         raise InputError(f"only a tagger can start warm, and this model is for {self.name}")
@@ -83,6 +87,10 @@ class Task(Codec):
     def keeping(self, used: Tensor) -> tuple[Self, Tensor] | None:
         """The task without features whose rows are not `used`, and the rows that it keeps. None if it keeps all."""
         return None
+
+    def lean(self) -> Self:
+        """The task without whatever takes room beside its features, at some cost in accuracy."""
+        return self
 
     def elect(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
         """The voted output. A task may break ties with the `averaged` weights."""

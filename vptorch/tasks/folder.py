@@ -18,14 +18,14 @@ from vptorch.data.files import Source, write_atomically
 from vptorch.errors import InputError
 from vptorch.tasks.base import State, Tensors
 
-FORMAT, VERSION = "vptorch", 1
+FORMAT, VERSION = "vptorch", 2
 MANIFEST = "model.json"
 _WEIGHTS = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
 
 
 def check_version(manifest: dict[str, Any]) -> None:
-    if manifest["version"] != VERSION:
-        raise InputError(f"it has format version {manifest['version']}, and this vptorch reads {VERSION}: upgrade it")
+    if (version := manifest["version"]) not in range(1, VERSION + 1):  # version 2 only adds to version 1
+        raise InputError(f"it has format version {version}, and this vptorch reads up to {VERSION}: upgrade it")
 
 
 def damaged(folder: Source, cause: object) -> InputError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import torch
@@ -80,7 +80,7 @@ class Network(nn.Module, TextCodec):
 
     def corpus(self, text: Text) -> Batch:
         targets = self.schema.allowed(text) if self.schema.partial else self.schema.tagset.encode(text)
-        return Batch(self.encode(text).inputs, text.offsets, targets)
+        return Batch(self.encoder.training_inputs(self.schema.checked(text)), text.offsets, targets)
 
     def _padded(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Emissions, token indices and mask, for groups of sentences."""
@@ -104,7 +104,7 @@ class Network(nn.Module, TextCodec):
 
     def description(self) -> State:
         manifest = {"format": FORMAT, "version": VERSION, "task": self.name, "settings": self.settings.saved()}
-        return manifest | {"facts": asdict(self.schema)}, {"resources": self.encoder.resources}
+        return manifest | {"facts": self.schema.facts()}, {"resources": self.encoder.resources}
 
     @classmethod
     def described(cls, manifest: dict[str, Any], tensors: Tensors) -> Network:

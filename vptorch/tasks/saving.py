@@ -1,5 +1,6 @@
 """What a model folder holds. `folder` writes and reads it."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -73,18 +74,22 @@ def save_model(model: BaseModel, folder: Source, prune: float | None = None, max
 def _pruned_to_size(model: Model, max_bytes: int) -> Model:
     check_count("max_bytes", max_bytes)
 
-    def size(threshold: float) -> int:
-        return sum(map(len, serialised(*_contents(model.pruned(threshold))).values()))
+    def size(candidate: Model) -> int:
+        return sum(map(len, serialised(*_contents(candidate)).values()))
 
-    if size(0) <= max_bytes:
+    def pruned(threshold: float) -> Model:
+        smaller = model.pruned(threshold).compact()
+        return replace(smaller, task=smaller.task.lean())
+
+    if size(model) <= max_bytes:
         return model
     low, high = 0.0, float(model.averaged.abs().max()) * 2
-    if (least := size(high)) > max_bytes:
+    if (least := size(pruned(high))) > max_bytes:
         raise InputError(f"max_bytes is {max_bytes:,}, but this model takes {least:,} bytes even without features")
     for _ in range(14):
         middle = (low + high) / 2
-        low, high = (low, middle) if size(middle) <= max_bytes else (middle, high)
-    return model.pruned(high)
+        low, high = (low, middle) if size(pruned(middle)) <= max_bytes else (middle, high)
+    return pruned(high)
 
 
 def load_model(folder: Source, transforms: dict[str, Any] | None = None) -> BaseModel:

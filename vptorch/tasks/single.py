@@ -38,9 +38,8 @@ class SentenceTagger:
         task = model.task
         if not isinstance(task, Tagging) or task.structure.tables is None or not model.averaged.is_cpu:
             return None
-        plain = (
-            task.width and task.inputs.dense is None and not task.settings.table_size and task.inputs.sparse.keys.views
-        )
+        sparse = task.inputs.sparse
+        plain = task.width and sparse.keys.views and not (task.inputs.dense or sparse.buckets or sparse.reads_mentions)
         return cls(model, task) if plain and not task.schema.tagset.looks_ahead else None
 
     def __call__(self, sentence: Any) -> list[str] | None:
@@ -53,8 +52,8 @@ class SentenceTagger:
             hashes = b"".join([known.get(token) or known.setdefault(token, self._hashed(token)) for token in sentence])
         except (TypeError, ValueError):
             return None
-        ids = self.featurizer.of_sentence(np.frombuffer(hashes, np.int64).reshape(len(sentence), -1))
         offsets = np.array((0, len(sentence)))
+        ids = self.featurizer.of_sentence(hashes, offsets)
         states = chain_numba.decode(ids, offsets, self._weights, self._tables).tolist()
         if (after := self._after) is None:
             return [self._labels[state] for state in states]
@@ -64,4 +63,4 @@ class SentenceTagger:
         cells = (token,) if type(token) is str else token
         if type(cells) is not tuple or len(cells) != self.width or len("".join(cells)) > MAX_TOKEN_LENGTH:
             raise TypeError
-        return self.featurizer.keys.of_token(cells)
+        return self.featurizer.of_token(cells)

@@ -71,6 +71,12 @@ class Tagging(TextCodec, Task):
         corpus = finish(mapped(examples, labelled))
         return cls(settings, schema, inputs, previous.crossed if previous else None), corpus
 
+    def refit(self, examples: Any, settings: Settings) -> tuple[Tagging, Corpus]:
+        """With this task's own templates, since a preset or a file may hold others by now."""
+        features = self.inputs.templates if self.width else settings.features
+        task, corpus = self.fit(examples, replace(settings, features=features))
+        return replace(task, settings=settings), corpus
+
     def extended(self, examples: Any, settings: Settings) -> tuple[Tagging, Corpus, Callable[[Tensor], Tensor]]:
         task, corpus = self.fit(examples, settings, self)
         old, new = self.structure, task.structure
@@ -87,9 +93,7 @@ class Tagging(TextCodec, Task):
         rows = torch.cat([torch.arange(sparse), dense, torch.where(shared < 0, -1, shared + new.features)])
 
         def carried(table: Tensor) -> Tensor:
-            larger = zeros(
-                new.shape[0] + 1, new.columns + 1
-            )  # a pair of tags that is no longer legal lands in the spare
+            larger = zeros(new.shape[0] + 1, new.columns + 1)  # a pair that is no longer legal lands in the spare
             larger[rows[:, None], columns] = table.float().cpu()
             return larger[:-1, :-1]
 
@@ -118,6 +122,9 @@ class Tagging(TextCodec, Task):
         rows = used[:sparse].index_fill(0, torch.tensor(0), True).nonzero()[:, 0]
         inputs = replace(self.inputs, sparse=self.inputs.sparse.keeping(rows))
         return replace(self, inputs=inputs), torch.cat([rows, torch.arange(sparse, len(used))])
+
+    def lean(self) -> Tagging:
+        return replace(self, inputs=self.inputs.lean())
 
     def state(self) -> State:
         facts, tensors = self.inputs.state()

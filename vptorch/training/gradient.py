@@ -1,6 +1,7 @@
 """The Lightning module for gradient-trained taggers."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -87,9 +88,12 @@ class GradientModule(TrainingModule):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit" and self.network is None:
-            with torch.random.fork_rng([]):
-                torch.default_generator.manual_seed(self.settings.seed)
-                self.network = Network.fit(self._data().required("train"), self.settings)
+            self.network = self._new_network(self.settings)
+
+    def _new_network(self, settings: GradientSettings) -> Network:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(settings.seed)
+            return Network.fit(self._data().required("train"), settings)
 
     def training_loader(self, data: PerceptronDataModule) -> Steps:
         network = self.model().task
@@ -146,11 +150,13 @@ class GradientModule(TrainingModule):
         checkpoint["network"] = list(self.model().task.description())
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        manifest, tensors = checkpoint["network"]
+        saved = Network.described(*checkpoint["network"])
         if self.network is None:
-            self.network = Network.described(manifest, tensors)
-            self.settings = self.network.settings
+            self.network, self.settings = saved, saved.settings
             return
-        check_same(self.settings.saved(), manifest["settings"])
-        if fingerprint(self.network.description()) != fingerprint((manifest, tensors)):
+        check_same(self.settings.saved(), saved.settings.saved())
+        ours, templates = self.network, saved.encoder.templates
+        if templates and templates != ours.encoder.templates:  # a preset or a file holds others by now
+            ours, self.network = self._new_network(replace(self.settings, features=templates)), saved
+        if len({fingerprint((one.schema.facts(), {"": one.encoder.resources})) for one in (ours, saved)}) > 1:
             raise InputError("the checkpoint was trained on other data: its vocabulary or tags differ")

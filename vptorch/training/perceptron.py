@@ -165,7 +165,8 @@ class PerceptronModule(TrainingModule):
         if initial is None and self.hparams["warm_start"] is not None:
             initial = load_model(self.hparams["warm_start"], self.settings.transforms)
         if initial is None:
-            return *task_named(data.task).fit(data.required("train"), replace(self.settings, device=self.device)), None
+            fit = self.task.refit if self.task and self.task.name == data.task else task_named(data.task).fit
+            return *fit(data.required("train"), replace(self.settings, device=self.device)), None
         if not isinstance(initial, Model) or initial.task.name != data.task:
             raise InputError(f"the warm start is a {initial.task.name} model, not a perceptron for {data.task}")
         saved = initial.task.settings.saved()
