@@ -1,9 +1,11 @@
+import gc
 import json
 import os
 import pickle
 import random
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -204,3 +206,12 @@ def test_fit_leaves_no_trace(sample, capfd):
     assert torch.equal(inside.model_.averaged, Tagger(epochs=1).fit(*sample[:2]).model_.averaged)
     assert (os.listdir(), tuple(capfd.readouterr()), torch.get_num_threads()) == ([], ("", ""), threads)
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_dropped_tagger_frees_its_weights_without_a_collection(sample):
+    gc.disable()
+    try:
+        model = weakref.ref(Tagger(epochs=1).fit(*sample[:2]).model_)
+        assert model() is None
+    finally:
+        gc.enable()

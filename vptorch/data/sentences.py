@@ -36,22 +36,28 @@ def text_of(
     sentences = _sequences(X, "X", "tokens")
     lengths = list(map(len, sentences))
     text = Text([], torch.from_numpy(np.fromiter(accumulate(lengths, initial=0), np.int64)))
-    tokens = list(chain.from_iterable(sentences))
+    tokens = _flat(sentences)
     if tokens and isinstance(tokens[0], (Mapping, set) if list_columns else (Mapping, set, list)):
         text = replace(text, attributes=attributes_of(tokens, text))
     else:
         text = Text(_columns(tokens, text), text.offsets)
-    if y is not None:
-        text = replace(text, tags=_strings(list(chain(*_aligned(y, "y", "tags", lengths))), text.locate, "tag"))
-    if forced is not None:
-        text = replace(
-            text, forced=_strings(list(chain(*_aligned(forced, "forced", "tags", lengths))), text.locate, "tag")
-        )
+
+    def tags(rows: Tags | None, name: str) -> Column | None:
+        return None if rows is None else _strings(_flat(_aligned(rows, name, "tags", lengths)), text.locate, "tag")
+
+    text = replace(text, tags=tags(y, "y"), forced=tags(forced, "forced"))
     if vectors is not None:
         text = replace(text, vectors=_vectors(_aligned(vectors, "vectors", "vectors", lengths), text))
     if weights is not None:
         text = replace(text, weights=_weights(weights, len(text)))
     return text
+
+
+def _flat(rows: list[Any]) -> list[Any]:
+    cells: list[Any] = []
+    for row in rows:  # quicker than `chain`, which takes them one by one
+        cells.extend(row)
+    return cells
 
 
 def _sequences(rows: Any, name: str, items: str) -> list[Any]:
@@ -95,8 +101,7 @@ def _columns(tokens: list[Any], text: Text) -> list[Column]:
         widths = [len(token) if isinstance(token, rows) else -isinstance(token, str) for token in values]
         odd = next(index for index, width in enumerate(widths) if not width or width != widths[0])
         raise InputError(f"{locate(odd)} is {values[odd]!r:.60}; {_ONE_KIND}")
-    columns = (_strings(cells, locate, "token") for cells in parts)
-    return [Column(column.values, column.codes.index_select(0, distinct.codes)) for column in columns]
+    return [_strings(cells, locate, "token").picked(distinct.codes) for cells in parts]
 
 
 def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
@@ -129,7 +134,7 @@ def _pairs(tokens: list[Any]) -> tuple[Column, list[int]]:
     """Each distinct (name, value) is then interpreted once."""
     try:
         pairs = Column.of(chain.from_iterable(map(dict.items, tokens)))
-        if not any(isinstance(value, tuple) for _, value in pairs.values):
+        if not any(issubclass(kind, tuple) for kind in set(map(type, map(itemgetter(1), pairs.values)))):
             return pairs, list(map(len, tokens))
     except TypeError:  # lists of names, or nested values
         pass
@@ -150,21 +155,21 @@ def attributes_of(tokens: list[Any], text: Text) -> Attributes:
     except TypeError as error:
         raise InputError(f"a feature's value must be a string, a number, or a dict or list of them ({error})") from None
     offsets = offsets_of(torch.tensor(lengths, dtype=torch.int64))
-    names, values = [], []
+    names, values = [], np.ones(len(pairs.values), np.float32)
     for pair in pairs.values:
-        name, value = pair
-        if isinstance(name, str) and isinstance(value, str):
-            name, value = f"{name}:{value}", 1
-        elif not (isinstance(name, str) and isinstance(value, Real | np.bool_) and math.fabs(value) < LARGEST):
-            token = int(torch.searchsorted(offsets, pairs.first(pair), right=True)) - 1
-            raise InputError(
-                f"{text.locate(token)}: feature {name!r:.60} is {value!r:.60}; it needs a string for a name, and a "
-                "string or a finite number for a value"
-            )
-        names.append(name)
-        values.append(value)
-    numbers = torch.from_numpy(np.array(values, np.float32)).index_select(0, pairs.codes)
-    return Attributes(pairs.renamed(names), numbers, offsets)
+        try:
+            names.append(":".join(pair))
+        except TypeError:
+            name, value = pair
+            if not (isinstance(name, str) and isinstance(value, Real | np.bool_) and math.fabs(value) < LARGEST):
+                token = int(torch.searchsorted(offsets, pairs.first(pair), right=True)) - 1
+                raise InputError(
+                    f"{text.locate(token)}: feature {name!r:.60} is {value!r:.60}; it needs a string for a name, and a "
+                    "string or a finite number for a value"
+                ) from None
+            values[len(names)] = value
+            names.append(name)
+    return Attributes(Column(names, pairs.codes), torch.from_numpy(values).index_select(0, pairs.codes), offsets)
 
 
 def _vectors(rows: list[Any], text: Text) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -31,11 +32,11 @@ class Column:
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Column:
         numbers: dict[Any, int] = defaultdict(count().__next__)
-        # `itemgetter` makes all look-ups in one call, but returns a tuple only for two or more.
-        found = (
-            itemgetter(*cells)(numbers) if type(cells) is list and len(cells) > 1 else map(numbers.__getitem__, cells)
-        )
-        codes = np.fromiter(found, np.int64)
+        if type(cells) is list and len(cells) > 1:  # `itemgetter` and `pack` each take all the cells in one call
+            codes = np.empty(len(cells), np.int64)
+            struct.pack_into(f"{len(cells)}q", codes.data, 0, *itemgetter(*cells)(numbers))
+        else:
+            codes = np.fromiter(map(numbers.__getitem__, cells), np.int64)
         return cls(list(numbers), torch.from_numpy(codes))
 
     @classmethod
@@ -48,6 +49,9 @@ class Column:
         """With a new value for each old one. Values that become equal are merged."""
         merged = Column.of(values)
         return Column(merged.values, merged.codes[self.codes])
+
+    def picked(self, places: Tensor) -> Column:
+        return Column(self.values, self.codes.index_select(0, places))
 
     def numbered(self, labels: Sequence[str]) -> Tensor:
         """Each token's index in `labels`, or −1."""
@@ -106,7 +110,7 @@ class Places:
 class Text:
     """Sentences of tokens, which have input `columns` or `attributes`.
 
-    There may also be `tags`, dense `vectors` (tokens, size) `weights` (sentences,), and tags `forced` on a
+    There may also be `tags`, dense `vectors` (tokens, size), `weights` (sentences,), and tags `forced` on a
     prediction. Prediction never reads `tags`.
     """
 

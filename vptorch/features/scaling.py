@@ -16,7 +16,7 @@ DENSE_FROM = 0.1  # the share of nonzero values from which matrix products beat 
 
 
 def sample_of(features: Any) -> Any:
-    """A few thousand evenly spaced rows, in compressed form."""
+    """One or two thousand evenly spaced rows, in compressed form."""
     return sparse.csr_array(features[:: max(1, features.shape[0] // 1024)], dtype=np.float64)
 
 
@@ -41,7 +41,8 @@ class Scaling:
         filled = (sample != 0).sum(0) / sample.shape[0]
         shift, factor = sample.mean(0) * (filled > 0.5) * centre, np.ones(features.shape[1])
         if stretch:
-            bounds = features.min(0), features.max(0)
+            columns = features.tocsc() if sparse.issparse(features) else features
+            bounds = columns.min(0), columns.max(0)
             low, high = (bound.toarray().ravel() if sparse.issparse(bound) else bound for bound in bounds)
             factor = np.divide(1, high - low, out=factor * 0, where=high > low, dtype=float)  # a constant says nothing
         parts = shift, factor, float(intercept), bool(filled.mean() >= DENSE_FROM), 1.0
@@ -63,8 +64,9 @@ class Scaling:
         step = max(1, (1 << 17) // len(self))  # pieces stay in cache
         for first in range(0, rows, step):
             piece = features[first : first + step]
-            piece = piece.toarray() if sparse.issparse(piece) else piece
-            values[first : first + step, :-1] = (piece - shift) * factor
+            piece = piece.astype(np.float64).toarray() if sparse.issparse(piece) else piece.astype(np.float64)
+            piece -= shift
+            values[first : first + step, :-1] = np.multiply(piece, factor, out=piece)
         return Dense(torch.from_numpy(values))
 
 

@@ -17,7 +17,7 @@ from vptorch.ops.threads import at, in_parallel, inlined, kernel, parallel_kerne
 from vptorch.ops.viterbi_numba import search_range, token_cuts
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
-_NONE_DROPPED = np.zeros(0, np.int32)
+_NONE, _NONE_DROPPED = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 
 class Tables(NamedTuple):
@@ -68,52 +68,81 @@ def _tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> ND
 
 
 @kernel
+def _gather(
+    ids: NDArray, offsets: NDArray, gold: NDArray, kept: NDArray, sentences: NDArray, bounds: NDArray, batch: Any
+) -> None:
+    """Copy `sentences` of a corpus to `bounds` in a batch's ids and gold, and leave out the ids that are not `kept`."""
+    slots, source, target = ids.shape[1], ids.reshape(-1), batch[0].reshape(-1)
+    for place, sentence in enumerate(sentences):
+        first, here, length = offsets[sentence], bounds[place], bounds[place + 1] - bounds[place]
+        for token in range(length):
+            batch[1][here + token] = gold[first + token]
+        for entry in range(length * slots):
+            target[at(here * slots + entry)] = source[at(first * slots + entry)]
+    for entry in range(bounds[0] * slots, min(len(kept), bounds[-1] * slots)):
+        target[at(entry)] *= kept[at(entry)]
+
+
+@kernel
 def _decode_range(
+    sentences: NDArray,
+    bounds: NDArray,
+    corpus_ids: NDArray,
+    corpus_offsets: NDArray,
+    corpus_gold: NDArray,
+    kept: NDArray,
     ids: NDArray,
-    offsets: NDArray,
+    gold: NDArray,
     weights: NDArray,
     parts: NDArray,
     contexts: NDArray,
     forbidden: NDArray,
-    gold: NDArray,
     margin: float,
     path: NDArray,
 ) -> None:
+    """Fill `path` within `bounds`, after gathering `ids` and `gold` from any `sentences` of the corpus."""
+    _gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, (ids, gold))
     states, tags = len(forbidden) - 2, forbidden.shape[1]
-    first, stop = offsets[0], offsets[-1]
+    first, stop = bounds[0], bounds[-1]
     emissions = _tag_scores(ids[first:stop], weights, parts, tags)
     steps = _tag_scores(contexts, weights[_first_shared(weights, contexts) :], parts, tags)
     for token in range(first, stop if margin else first):
         emissions[token - first, gold[token]] -= np.float32(margin)
-    start, end, bounds = np.empty(states, np.float32), np.empty(states, np.float32), offsets.copy()
+    start, end, offsets = np.empty(states, np.float32), np.empty(states, np.float32), np.empty(len(bounds), np.int64)
     for row in range(states + 2):
         for tag in range(tags):
             steps[row, tag] += forbidden[row, tag]
     for state in range(states):
         start[state], end[state] = steps[states, state] if state < tags else -np.inf, steps[states + 1, state % tags]
     for sentence in range(len(bounds)):
-        bounds[sentence] -= first
+        offsets[sentence] = bounds[sentence] - first
     scores = np.empty(len(bounds) - 1, np.float32)
     search_range(
-        emissions, bounds, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores, scores[:0]
+        emissions, offsets, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores, scores[:0]
     )
 
 
 @parallel_kernel
-def _decode_parallel(ids: NDArray, offsets: NDArray, rest: Any, cuts: NDArray) -> None:
+def _decode_parallel(sentences: NDArray, bounds: NDArray, rest: Any, cuts: NDArray) -> None:
     for share in numba.prange(len(cuts) - 1):
-        _decode_range(ids, offsets[cuts[share] : cuts[share + 1] + 1], *rest)
+        _decode_range(sentences[cuts[share] : cuts[share + 1]], bounds[cuts[share] : cuts[share + 1] + 1], *rest)
+
+
+def _decode(
+    sentences: NDArray, bounds: NDArray, inputs: tuple[NDArray, ...], weights: NDArray, tables: Tables, margin: float
+) -> NDArray:
+    path = np.empty(bounds[-1], np.int64)
+    rest = *inputs, weights, tables.parts, tables.contexts, tables.forbidden, margin, path
+    if (shares := share_count(len(bounds) - 1, len(path) * tables.forbidden.size)) == 1:
+        _decode_range(sentences, bounds, *rest)
+    else:
+        in_parallel(_decode_parallel, sentences, bounds, rest, token_cuts(bounds, shares))
+    return path
 
 
 def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables) -> NDArray:
     """The best tags (tokens,)."""
-    path = np.empty(len(ids), np.int64)
-    rest = weights, tables.parts, tables.contexts, tables.forbidden, path, 0.0, path
-    if (shares := share_count(len(offsets) - 1, len(ids) * tables.forbidden.size)) == 1:
-        _decode_range(ids, offsets, *rest)
-    else:
-        in_parallel(_decode_parallel, ids, offsets, rest, token_cuts(offsets, shares))
-    return path
+    return _decode(_NONE, offsets, (ids, offsets, _NONE, _NONE_DROPPED, ids, _NONE), weights, tables, 0.0)
 
 
 @kernel
@@ -179,43 +208,6 @@ def _bounds(offsets: NDArray, sentences: NDArray) -> NDArray:
     return bounds
 
 
-@kernel
-def _lesson(
-    sentences: NDArray,
-    kept: NDArray,
-    ids: NDArray,
-    offsets: NDArray,
-    gold: NDArray,
-    weights: NDArray,
-    parts: NDArray,
-    parts_of: NDArray,
-    contexts: NDArray,
-    forbidden: NDArray,
-    margin: float,
-) -> tuple[int, NDArray, NDArray]:
-    bounds, slots, flat = _bounds(offsets, sentences), ids.shape[1], ids.reshape(-1)
-    chosen, right = np.empty(bounds[-1] * slots, np.int32), np.empty(bounds[-1], np.int64)
-    for place, sentence in enumerate(sentences):
-        first, here, length = offsets[sentence], bounds[place], bounds[place + 1] - bounds[place]
-        for token in range(length):
-            right[here + token] = gold[first + token]
-        for entry in range(length * slots):
-            chosen[at(here * slots + entry)] = flat[at(first * slots + entry)]
-    for entry in range(min(len(kept), len(chosen))):
-        chosen[entry] *= kept[entry]
-    batch, path = chosen.reshape(len(right), slots), np.empty(len(right), np.int64)
-    _decode_range(batch, bounds, weights, parts, contexts, forbidden, right, margin, path)
-    return _direction(batch, bounds, right, path, parts_of, contexts, weights)
-
-
-@parallel_kernel
-def _lesson_parallel(sentences: NDArray, kept: NDArray, rest: Any, cuts: NDArray, starts: NDArray) -> Any:
-    lessons = [(0, cuts[:0], np.empty(0, np.float32)) for _ in range(len(cuts) - 1)]
-    for share in numba.prange(len(cuts) - 1):
-        lessons[share] = _lesson(sentences[cuts[share] : cuts[share + 1]], kept[starts[share] :], *rest)
-    return lessons
-
-
 def lesson(
     ids: NDArray,
     offsets: NDArray,
@@ -227,15 +219,8 @@ def lesson(
     sentences: NDArray,
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong tokens in some `sentences` of a corpus, and the cells and values of their direction."""
-    rest = ids, offsets, gold, weights, *tables, margin
-    if len(sentences) == 1 and noise is None:
-        return _lesson(sentences, _NONE_DROPPED, *rest)
     bounds = _bounds(offsets, sentences)
-    kept = _NONE_DROPPED if noise is None else noise(bounds[-1] * ids.shape[1]).numpy()
-    if (shares := share_count(len(sentences), bounds[-1] * tables.forbidden.size)) == 1:
-        return _lesson(sentences, kept, *rest)
-    cuts = token_cuts(bounds, shares)
-    wrong, cells, values = zip(
-        *in_parallel(_lesson_parallel, sentences, kept, rest, cuts, bounds[cuts] * ids.shape[1]), strict=True
-    )
-    return sum(wrong), np.concatenate(cells), np.concatenate(values)
+    chosen, right = np.empty((tokens := int(bounds[-1]), ids.shape[1]), np.int32), np.empty(tokens, np.int64)
+    kept = _NONE_DROPPED if noise is None else noise(chosen.size).numpy()
+    path = _decode(sentences, bounds, (ids, offsets, gold, kept, chosen, right), weights, tables, margin)
+    return _direction(chosen, bounds, right, path, tables.parts_of, tables.contexts, weights)

@@ -1,5 +1,6 @@
 """The Lightning module that trains every kind of perceptron."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -98,7 +99,8 @@ class PerceptronModule(TrainingModule):
         cuda_graphs: bool = True,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore="transforms")  # functions have no place in a checkpoint
+        # Functions have no place in a checkpoint. Left to find the frame, Lightning ties all callers into a cycle.
+        self.save_hyperparameters(ignore="transforms", frame=inspect.currentframe())
         self.hparams.update({name: plain(value) for name, value in self.hparams.items()})
         self._hparams_initial = dict(self.hparams)
         self.automatic_optimization = False

@@ -55,11 +55,9 @@ class Steps(Numbers):
         self._batches: list[Selection] = []
 
     def _order(self, count: int, turn: int, device: torch.device) -> Tensor:
-        return (
-            torch.arange(count, device=device)
-            if self.seed is None
-            else permutation(count, self.seed * 1_000_003 + turn, device)
-        )
+        if self.seed is None:
+            return torch.arange(count, device=device)
+        return permutation(count, self.seed * 1_000_003 + turn, device)
 
     def batches(self, step: int) -> list[Selection]:
         """The batches of a step, counted from the start of training."""
@@ -78,7 +76,7 @@ class Steps(Numbers):
         """Reading the batches' sizes here is the one time in a pass that the host waits for the device."""
         corpus = self.corpus[piece].to(self.device) if isinstance(self.corpus, Spool) else self.corpus
         order = self._order(len(corpus), visit, self.device)
-        totals = offsets_of(corpus.offsets.diff()[order])
+        totals = offsets_of(corpus.offsets.diff().index_select(0, order))
         sizes = torch.cat([totals[: len(order) : self.batch_size], totals[-1:]]).diff().tolist()
         return [Selection(corpus, *batch) for batch in zip(order.split(self.batch_size), sizes, strict=True)]
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from vptorch.data import formats
 from vptorch.data.files import with_cells
@@ -56,13 +58,13 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
         split = split_quoted
     names, width, model_line = (CONLLU_NAMES, 10, "CoNLL-U") if conllu else ([], 0, "")
     first, kept, cells, numbers, offsets = 1, list[str](), list[str](), list[int](), [0]
+    known, codes = dict[str, int](), list[int]()  # most lines come again, and `cells` holds each once
     others: dict[int, str | None] = {}  # lines that are no tokens, and the cell that they get; None: the column's name
 
     def page() -> Page:
-        columns = [Column.of(cells[column::width]) for column in range(width if cells else 0)]
-        places = Places({0: name}, torch.tensor(numbers, dtype=torch.int64))
-        table = Table(columns, torch.tensor(offsets), places, names, conllu)
-        rows = [number - first for number in numbers]
+        lines, picks = (torch.from_numpy(np.array(part, np.int64)) for part in (numbers, codes))
+        columns = [Column.of(cells[column::width]).picked(picks) for column in range(width if cells else 0)]
+        table, rows = Table(columns, torch.tensor(offsets), Places({0: name}, lines), names, conllu), lines - first
         write = partial(_write_conllu, kept, rows) if conllu else partial(_write, kept, rows, others, tabs)
         return Page(_with_attributes(table) if kind == "crfsuite" and cells else table, write)
 
@@ -72,12 +74,17 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
 
     for number, raw in enumerate(lines, 1):
         kept.append(raw)
+        if (code := known.get(raw)) is not None and number & 0xFFFF:
+            codes.append(code)
+            numbers.append(number)
+            continue
         line = raw.rstrip(" \t\r\n")
         if not line:
             end_sentence()
             if len(kept) >= formats.PAGE_TOKENS:
                 yield page()
                 first, kept, cells, numbers, offsets, others = number + 1, [], [], [], [0], {}
+                known, codes = {}, []
             continue
         if line[0] == "#" and (conllu or _COMMENT.match(line) or (tabs and line[1:2] == " " and "\t" not in line)):
             continue
@@ -101,11 +108,14 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
                 continue
         if conllu and not row[0].isdecimal():  # a multiword range or an empty node
             continue
+        codes.append(len(cells) // width)
         cells += row
         numbers.append(number)
         if document:
             end_sentence()
-        elif not number & 0xFFFF and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
+            continue
+        known[raw] = codes[-1]
+        if not number & 0xFFFF and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
             raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
     end_sentence()
     yield page()
@@ -113,7 +123,7 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
 
 def _write(
     lines: list[str],
-    rows: list[int],
+    rows: Tensor,
     others: dict[int, str | None],
     tabs: bool,
     added: Mapping[str, list[str]],
@@ -121,18 +131,18 @@ def _write(
 ) -> str:
     lines = list(lines)
     separator = "\t" if tabs or any(" " in cell for column in added.values() for cell in set(column)) else " "
-    for row, cells in zip(rows, zip(*added.values(), strict=True), strict=True):
+    for row, cells in zip(rows.tolist(), zip(*added.values(), strict=True), strict=True):
         lines[row] = with_cells(lines[row], separator, cells)
     for row, cell in others.items():
         lines[row] = with_cells(lines[row], separator, [cell or name for name in added])
     return "".join(lines)
 
 
-def _write_conllu(lines: list[str], rows: list[int], added: Mapping[str, list[str]], label: Sequence[Key]) -> str:
+def _write_conllu(lines: list[str], rows: Tensor, added: Mapping[str, list[str]], label: Sequence[Key]) -> str:
     """The first column replaces the fields that were the label in training. All else goes into MISC."""
     lines = list(lines)
     fields = [CONLLU_NAMES.index(name) for name in label if name in CONLLU_NAMES]
-    for row, values in zip(rows, zip(*added.values(), strict=True), strict=True):
+    for row, values in zip(rows.tolist(), zip(*added.values(), strict=True), strict=True):
         body = lines[row].rstrip("\r\n")
         cells = body.split("\t")
         for field, value in zip(fields, values[0].split("+", len(fields) - 1), strict=False):
