@@ -7,12 +7,18 @@ data:
 systems:
   perceptron:
     config: configs/conll2003.yaml
+  perceptron, mentions:
+    config: configs/conll2003.yaml
+    model: {features: [auto, mentions]}
   linear CRF:
     config: configs/linear-crf.yaml
   BiLSTM-CRF:
     config: configs/bilstm-crf.yaml
   frozen BERT, perceptron:
     config: configs/bert-frozen-perceptron.yaml
+  frozen BERT, perceptron, mentions:
+    config: configs/bert-frozen-perceptron.yaml
+    model: {features: [auto, mentions]}
   frozen BERT, CRF:
     config: configs/bert-frozen-crf.yaml
   frozen BERT alone, perceptron: # the same inputs as the CRF above

@@ -3,7 +3,3 @@ data:
   dataset: eriktks/conll2000
   inputs: [tokens, pos_tags]
   label: chunk_tags
-model:
-  dropout: 0.35
-trainer:
-  max_epochs: 30

@@ -20,7 +20,9 @@ SECTIONS = {
     "ranks": "scale.ranks",
     "killed": "scale.killed",
     "accuracy": "accuracy.accuracy",
-    "untuned": "accuracy.untuned_corpora",
+    "small": "accuracy.small_corpora",
+    "untuned": "accuracy.untuned_languages",
+    "errors": "errors.where_errors_lie",
     "crfpp": "tagging.crfpp_tasks",
 }
 

@@ -104,7 +104,7 @@ def test_sentences_of_no_weight_give_no_usual_tags():
     assert list(map(usual.of_word, "ab")) == ["<new>", "y"]
 
 
-def test_mentions_tag_a_name_by_its_other_sentence():
+def test_mentions_tag_a_name_by_its_other_sentence(run, monkeypatch):
     def story(number):
         name, (title, kind) = f"N{number:o}".translate(LETTERS), [("in", "LOC"), ("mr", "PER")][number % 3 % 2]
         return [([title, name], ["O", f"B-{kind}"]), ([name.upper(), "wins"], [f"B-{kind}", "O"])]
@@ -113,6 +113,10 @@ def test_mentions_tag_a_name_by_its_other_sentence():
     Tagger(["word[-1]", "word.shape[0]", "mentions"]).fit(*train).save("model")
     assert Tagger.load("model").predict(list(test[0])) == list(test[1])
     assert "word.lower.zeros[-1]@-1=mr" in dict(Tagger.load("model").top_features(3)["S-PER"])
+    monkeypatch.setattr("vptorch.data.formats.PAGE_TOKENS", 9)  # so that pages part a name from its mention
+    lines = "".join("\n".join(words) + "\n\n" for words in test[0])
+    assert run("predict", "model", stdin=lines).split()[1::2] == list(chain(*test[1]))
+    assert run("predict", "model", "--jsonl", "--spans", stdin="") == ""
 
 
 def test_hashed_rows_never_change():

@@ -191,8 +191,8 @@ def test_templates_parse_or_name_themselves(scraps):
         assert repr(text) in str(error)  # noqa: PT017 - either outcome is right
     else:
         assert Template.parse(str(template), 2) == template
-        assert len(template.atoms) == text.count("%x[" if template.source else "[") - text.count("tag[-1]") * (
-            not template.source
+        assert len(template.atoms) == text.count("%x[" if template.line else "[") - text.count("tag[-1]") * (
+            not template.line
         )
 
 

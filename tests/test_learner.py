@@ -17,7 +17,7 @@ from vptorch.learner.learner import Learner
 from vptorch.learner.noise import Dropout
 from vptorch.ops.matrices import Dense, Update
 from vptorch.ops.step import step, step_torch
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.structures.classification import Classes
 from vptorch.structures.ranking import Candidates
 from vptorch.tasks.base import task_named

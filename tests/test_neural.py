@@ -61,7 +61,7 @@ def test_word_vectors_equal_the_encoders_own_in_every_window(tiny_bert):
 
 
 def test_frozen_encoder_is_cached_and_checked(tiny_bert, sample, monkeypatch):
-    monkeypatch.setattr(transformer, "CACHE_FROM", 1)
+    monkeypatch.setattr("vptorch.features.frozen.CACHE_FROM", 1)
     shutil.copytree(tiny_bert, "bert")
     first = Tagger(encoder="bert", epochs=2).fit(*sample[:2])
     first.save("model")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from vptorch import InputError, read_conll
 from vptorch.data import formats
-from vptorch.data.vectors import read_svmlight
+from vptorch.data.formats.svmlight import read_svmlight
 from vptorch.training import PerceptronDataModule, TaggingDataModule
 
 CLEAN = "# # O\nNew\xa0York NNP B-LOC\n\n\u3000 SYM O\nRome NNP B-LOC\n"

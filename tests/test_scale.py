@@ -81,7 +81,7 @@ def test_two_nodes(sample):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(formats, "PAGE_TOKENS", 50)
     monkeypatch.setattr(datamodule, "PIECE_TOKENS", 200)
-    monkeypatch.setattr("vptorch.features.vocabulary.SKETCH_BITS", 12)  # so that features share counters
+    monkeypatch.setattr("vptorch.features.sketch.SKETCH_BITS", 12)  # so that features share counters
     monkeypatch.setattr("vptorch.data.formats.records.RECORDS_PER_PAGE", 7)
 
 

@@ -139,3 +139,10 @@ def test_bad_input(changes, message):
 def test_empty_input(backend, shape):
     tags, scores = vptorch.viterbi(torch.zeros(shape), torch.zeros(2, 2), backend=backend)
     assert (tags.shape, scores.tolist()) == (shape[:2], [0] * shape[0])
+    assert vptorch.viterbi_kbest(torch.zeros(shape), torch.zeros(2, 2), 2)[0].shape == (shape[0], 2, shape[1])
+
+
+def test_kbest_compiles():
+    arguments = torch.randn(2, 5, 3), torch.randn(3, 3), 4, torch.tensor([[1, 0, 1, 1, 0], [1] * 5]).bool()
+    compiled = torch.compile(vptorch.viterbi_kbest, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(*arguments), vptorch.viterbi_kbest(*arguments))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import vptorch
-from vptorch.data.vectors import read_svmlight
+from vptorch.data.formats.svmlight import read_svmlight
 
 #: Train, development and test files, and options for `read_conll`. Without a development file, the last tenth of the
 #: training file serves.

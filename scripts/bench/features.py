@@ -48,7 +48,8 @@ def timings(X, y, large):
         "`fit` from a file, through Lightning": lambda: fit_quietly(
             PerceptronModule(), TaggingDataModule("corpus.txt"), 10, cpu
         ),
-        "`fit`, `order=2`": not large and partial(Tagger(order=2).fit, X, y),
+        "`fit`, `order=2`": partial(Tagger(order=2).fit, X, y),
+        '`fit`, with `"mentions"`': partial(Tagger(["auto", "mentions"]).fit, X, y),
         "`fit`, `vote=True`": not large and partial(Tagger(vote=True).fit, X, y),
         "`fit`, with 64 dense values": partial(Tagger().fit, X, y, vectors=vectors),
         "`fit`, dicts of three features": partial(Tagger().fit, dicts, y),
@@ -56,7 +57,7 @@ def timings(X, y, large):
             f"`predict`, {mode}": (not large or mode in ("averaged", "last")) and partial(tagger.predict, X, mode)
             for mode in ("averaged", "last", "sampled", "voted")
         },
-        "`predict_kbest`, 5": not large and partial(tagger.predict_kbest, X, 5),
+        "`predict_kbest`, 5": partial(tagger.predict_kbest, X, 5),
         "`predict_margins`": partial(tagger.predict_margins, X),
         "`save`": partial(Tagger().fit(X, y).save, "model"),
         "`load`": partial(Tagger.load, "model"),

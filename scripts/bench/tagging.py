@@ -12,8 +12,10 @@ from bench import crfsuite
 from bench.corpora import tagged
 from bench.timing import heading, process, ratio, row, timed, training_alone
 from vptorch import Tagger, read_conll
+from vptorch.data.sentences import text_of
 from vptorch.features.presets import templates_for
 from vptorch.features.transforms import transform_named
+from vptorch.features.usual import UsualTags
 from vptorch.metrics import SpanF1
 
 COLUMNS = "work", "vptorch", "peer", "ratio", "notes"
@@ -25,6 +27,16 @@ def score(predicted, gold):
 
 def scores(tagger, tag, test):
     return f"score {score(tagger.predict(test[0]), test[1]):.2f} against {score(list(map(tag, test[0])), test[1]):.2f}"
+
+
+def with_usual_tags(X, y, test):
+    """Training and test sentences with the column `usual` added last, so that a peer can have it too."""
+    usual, texts = UsualTags(), (text_of(X, y), text_of(test))
+    usual.study(texts[:1], 1)
+    return [
+        text.by_sentence(list(zip(*(column.cells() for column in (*text.columns, usual(text, held_out))), strict=True)))
+        for text, held_out in zip(texts, (True, False), strict=True)
+    ]
 
 
 def as_strings(features, columns):
@@ -40,7 +52,7 @@ def as_strings(features, columns):
     def strings(sentence):
         values, length = {}, len(sentence)
         for view, transforms in views.items():
-            cells = [token[view.column] for token in sentence]
+            cells = [token[view.source.column] for token in sentence]
             for transform in transforms:
                 cells = map(transform, cells)
             values[view] = ["<s>"] * reach + list(cells) + ["</s>"] * reach
@@ -90,9 +102,12 @@ def against_slow_peers(data):
     ]:
         (X, y), test = tagged(data, name)
         strings = crfsuite.sha_pereira if features == "sha-pereira" else as_strings(features, len(X[0][0]))
-        peer = timed(lambda: crfsuite.loaded(X, y, strings, algorithm).train("peer.model"), 1, warm=False)[0]  # noqa: B023
+        train, held_out = with_usual_tags(X, y, test[0])
+        loading, trainer = timed(partial(crfsuite.loaded, train, y, strings, algorithm), 1, warm=False)
+        training = timed(partial(trainer.train, "peer.model"), 1, warm=False)[0]
         ours, tagger = timed(partial(Tagger(features).fit, X, y))
-        ratio(work, ours, peer, scores(tagger, crfsuite.tagging("peer.model", strings), test))
+        theirs = score(list(map(crfsuite.tagging("peer.model", strings), held_out)), test[1])
+        ratio(work, ours, loading + training, f"score {100 * tagger.score(*test):.2f} against {theirs:.2f}")
 
     (X, y), (test, gold) = tagged(data, "conll2003")
     X, test = (

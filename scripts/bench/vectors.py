@@ -31,10 +31,8 @@ def classifiers_and_rankers(data):
         if name == "a9a":  # scikit-learn wants 32-bit indices
             for X, _ in (train, test):
                 X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        (ours, model), (theirs, _) = (
-            timed(partial(Classifier().fit, *train)),
-            timed(partial(peer.fit, *train), warm=False),
-        )
+        ours, model = timed(partial(Classifier().fit, *train), least=1)
+        theirs, _ = timed(partial(peer.fit, *train), warm=False, least=1)
         errors = (f"{100 - 100 * fitted.score(*test):.2f}%" for fitted in (model, peer))
         ratio(f"linear classifier, {name}, against `SGDClassifier`", ours, theirs, "error " + " against ".join(errors))
     training, model = timed(partial(Classifier("poly", 4, vote=True).fit, *train), 1, warm=False)

@@ -15,7 +15,7 @@ Train a model, save it, and report its scores. Any option can also stand in a YA
   --data.label COLUMN        by index or name; the last by default
   --data.encoding NAME       utf-8 by default
   --data.task TASK           tagging (the default), classification or ranking
-  --model.features SPEC      auto, sha-pereira, ratnaparkhi, a list of templates or a CRF++ template file
+  --model.features SPEC      auto, sha-pereira, ratnaparkhi, mentions, a list of these and templates, or a CRF++ file
   --model.order N            1 or 2
   --model.vote true          keep the history that the voted mode needs
   --trainer.max_epochs N     10 by default

@@ -81,9 +81,8 @@ class Command(LightningCLI):
             parser.add_argument(f"--{option}", nargs="?")
         given, found = vars(parser.parse_known_args(self.arguments)[0]), dict[str, Any]()
         for path in given.pop("config"):
-            with suppress(
-                OSError, ValueError, TypeError, AttributeError, yaml.YAMLError
-            ):  # the real parser reports these
+            # The real parser reports these.
+            with suppress(OSError, ValueError, TypeError, AttributeError, yaml.YAMLError):
                 found |= yaml.safe_load(path if path.startswith("{") else Path(path).read_bytes())
         found |= {name: value for name, value in given.items() if value}
         check_choice("learner", learner := found.get("learner", "perceptron"), LEARNERS)
@@ -91,9 +90,9 @@ class Command(LightningCLI):
         if self.name != "fit":
             named = self.arguments and not self.arguments[0].startswith("-")
             source = self.arguments.pop(0) if named else source or found.get("output")
-        return learner, None if source is None or (source == "last" and self.name == "fit") else open_module(
-            str(source)
-        )
+        if source is None or (source == "last" and self.name == "fit"):
+            return learner, None
+        return learner, open_module(str(source))
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -108,11 +107,8 @@ class Command(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """A saved model supplies the defaults, and a setting that contradicts it is an error."""
-        saved = (
-            {}
-            if self.saved is None
-            else {f"model.{name}": value for name, value in self.saved.settings.saved().items()}
-        )
+        settings = {} if self.saved is None else self.saved.settings.saved()
+        saved = {f"model.{name}": value for name, value in settings.items()}
         if isinstance(self.saved, PerceptronModule) and self.saved.task is not None:
             saved["data.task"] = self.saved.task.name
         parser.set_defaults(saved | ({"learner": "gradient"} if isinstance(self.saved, GradientModule) else {}))

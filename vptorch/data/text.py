@@ -152,3 +152,8 @@ def long_sentence(place: str) -> InputError:
     return InputError(
         f"{place}: this sentence is past the limit of {MAX_SENTENCE_LENGTH:,} tokens. Are sentence breaks missing?"
     )
+
+
+def is_text(cell: object) -> bool:
+    """Whether this is a string that can be encoded, which one with half a surrogate pair cannot."""
+    return isinstance(cell, str) and cell.encode(errors="ignore").decode() == cell

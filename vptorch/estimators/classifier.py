@@ -43,13 +43,8 @@ class Classifier(ClassifierMixin, VectorEstimator):
         damping: float | None = None,
         shuffle: bool = True,
     ) -> None:
-        self.kernel, self.degree, self.gamma, self.coef0, self.fit_intercept = (
-            kernel,
-            degree,
-            gamma,
-            coef0,
-            fit_intercept,
-        )
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.fit_intercept = fit_intercept
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
 

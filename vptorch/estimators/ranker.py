@@ -43,9 +43,8 @@ class Ranker(VectorEstimator):
 
     def _examples(self, X: Any, y: Any, qid: Any, fitting: bool = False) -> Vectors:
         grades, queries = (None if values is None else np.asarray(as_array(values)) for values in (y, qid))
-        return Vectors(
-            self._checked(X, fitting=fitting) if not fitting else self._checked(X, y, fitting=True)[0], grades, queries
-        )
+        features = self._checked(X, y, fitting=True)[0] if fitting else self._checked(X, fitting=False)
+        return Vectors(features, grades, queries)
 
     def fit(self, X: Any, y: Any, qid: Any = None) -> Self:
         return self._fit(self._examples(X, y, qid, fitting=True))

@@ -64,12 +64,8 @@ class Tagger(Estimator):
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts
-        self.table_size, self.transforms, self.encoder, self.encoder_layers = (
-            table_size,
-            transforms,
-            encoder,
-            encoder_layers,
-        )
+        self.table_size, self.transforms = table_size, transforms
+        self.encoder, self.encoder_layers = encoder, encoder_layers
 
     def _text(self, X: Sentences, y: Tags | None = None, **more: Any) -> Text:
         """Examples for the fitted model."""
@@ -193,6 +189,5 @@ class Tagger(Estimator):
 
     def explain(self, sentence: Sequence[Token], token: int, vectors: Any = None) -> dict[str, Any]:
         """A token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
-        return inspection.explain(
-            self._model, self._text([sentence], vectors=None if vectors is None else [vectors]), token
-        )
+        text = self._text([sentence], vectors=None if vectors is None else [vectors])
+        return inspection.explain(self._model, text, token)

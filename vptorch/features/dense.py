@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vptorch.data.text import Text
 from vptorch.errors import InputError
-from vptorch.features.transformer import FrozenEncoder
+from vptorch.features.frozen import FrozenEncoder
 
 SPREAD = 3.0
 

@@ -13,12 +13,14 @@ from torch import Tensor
 from vptorch.data.text import Column, Text
 from vptorch.features.keys import BLANK, Keys
 from vptorch.features.mentions import Mentions
+from vptorch.features.sketch import Sketch
 from vptorch.features.templates import USUAL, Source, Template, View
 from vptorch.features.transforms import Transform
 from vptorch.features.usual import UsualTags
-from vptorch.features.vocabulary import Sketch, Vocabulary
+from vptorch.features.vocabulary import Vocabulary
 from vptorch.ops.matrices import Bags, Sparse
-from vptorch.ops.memory import json_of_tensor, narrowed, tensor_of_json, zeros
+from vptorch.ops.memory import zeros
+from vptorch.ops.storage import json_of_tensor, narrowed, tensor_of_json
 
 
 class Featurizer:

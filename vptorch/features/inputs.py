@@ -14,13 +14,13 @@ from vptorch.data.text import Text
 from vptorch.errors import InputError
 from vptorch.features.dense import TokenVectors
 from vptorch.features.featurizer import AttributeFeaturizer, Featurizer
+from vptorch.features.frozen import FrozenEncoder
 from vptorch.features.lexicons import Lexicon, own_transforms
 from vptorch.features.presets import templates_for
-from vptorch.features.transformer import FrozenEncoder
 from vptorch.features.transforms import Transform
 from vptorch.ops.matrices import Dense, Joined, Matrix
-from vptorch.ops.memory import json_of_tensor, tensor_of_json
-from vptorch.structures.base import Batch
+from vptorch.ops.storage import json_of_tensor, tensor_of_json
+from vptorch.structures.batch import Batch
 
 Encoded = tuple[Matrix, dict[str, Tensor]]  # a feature matrix, and a batch's extras
 

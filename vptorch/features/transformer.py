@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from xxhash import xxh3_64
 
-from vptorch.data.files import write_atomically
 from vptorch.data.text import Text
 from vptorch.errors import InputError
 from vptorch.ops.matrices import Sparse
 from vptorch.ops.packing import offsets_of, padded_groups
 
 BATCH_PIECES = 4096
-CACHE_FROM = 1000  # tokens; fewer are quicker to compute again than to keep
 
 
 @contextmanager
@@ -84,9 +79,7 @@ class Transformer(nn.Module):
         blank = self.tokenizer.encode(["_"], is_pretokenized=True, add_special_tokens=False).ids
         pieces = [encoding.ids or blank for encoding in encoded]
         ids = torch.tensor([piece for word in pieces for piece in word], dtype=torch.int64)
-        return Sparse(ids, ids.float(), offsets_of(torch.tensor(list(map(len, pieces)), dtype=torch.int64)))[
-            words.codes
-        ]
+        return Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))[words.codes]
 
     def forward(self, pieces: Sparse, offsets: Tensor) -> Tensor:
         """(tokens, size). A long sentence is read in overlapping windows, each word in the one where it is central."""
@@ -132,53 +125,3 @@ class Transformer(nn.Module):
                     parameter.detach().flatten()[:: 1 + parameter.numel() // 4096].cpu().contiguous().numpy().data
                 )
         return digest.hexdigest()
-
-
-class FrozenEncoder:
-    """A pretrained encoder by name, loaded when it is first needed. A saved model holds its name and fingerprint."""
-
-    def __init__(self, name: str, layers: Sequence[int] | None, device: Any) -> None:
-        self.name, self.layers, self.device = name, layers, device
-        self.fingerprint: str | None = None
-        self._transformer: Transformer | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_transformer": None}
-
-    def transformer(self) -> Transformer:
-        if self._transformer is None:
-            with torch.random.fork_rng([]):
-                transformer = Transformer.pretrained(self.name, self.layers)
-            if self.fingerprint not in (None, fingerprint := transformer.fingerprint()):
-                raise InputError(f"the encoder {self.name!r} has changed since this model was trained with it")
-            self._transformer, self.fingerprint = transformer, fingerprint
-        return self._transformer.to(self.device)
-
-    def __call__(self, text: Text) -> Tensor:
-        """(tokens, size), rounded to float16. Those of a labelled corpus are cached on disk."""
-        if not text.columns:
-            raise InputError("an encoder reads words, but these tokens are feature dicts; pass vectors instead")
-        if text.tags is None or text.tokens < CACHE_FROM:
-            return self._compute(text).float()
-        digest = xxh3_64(
-            repr((self.fingerprint or (self.transformer() and self.fingerprint), text.columns[0].values)).encode()
-        )
-        for part in (text.columns[0].codes, text.offsets):
-            digest.update(part.contiguous().numpy().data)
-        path = cache_folder() / f"{digest.hexdigest()}.safetensors"
-        with suppress(OSError, safetensors.SafetensorError):
-            return safetensors.torch.load_file(path)["vectors"].float()
-        vectors = self._compute(text)
-        with suppress(OSError):  # a cache that cannot be written costs only time
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, safetensors.torch.save({"vectors": vectors}))
-        return vectors.float()
-
-    @torch.no_grad()
-    def _compute(self, text: Text) -> Tensor:
-        transformer = self.transformer()
-        return transformer(transformer.pieces(text).to(self.device), text.offsets.to(self.device)).half().cpu()
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("VPTORCH_CACHE") or Path.home() / ".cache" / "vptorch")

@@ -21,7 +21,7 @@ from vptorch.data.tagset import MAX_TAGS
 from vptorch.data.text import UNKNOWN, Column, Text
 from vptorch.features.keys import hashes
 from vptorch.features.transforms import TRANSFORMS
-from vptorch.ops.memory import json_of_tensor, narrowed, tensor_of_json
+from vptorch.ops.storage import json_of_tensor, narrowed, tensor_of_json
 
 FOLDS = 4
 NEW = "<new>"  # the value of a word that training did not have

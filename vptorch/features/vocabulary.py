@@ -11,7 +11,6 @@ from vptorch.ops.lanes import prefetch
 from vptorch.ops.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
 
 AHEAD = 12  # keys between asking for an entry and needing it
-SKETCH_BITS = 28
 
 
 @inlined
@@ -90,25 +89,3 @@ class Vocabulary:
         before, births = self._size, np.empty(keys.size, np.int64)
         self._size = _insert(self._slots, self._known, before, keys, rows, births)
         return births[: self._size - before].copy()
-
-
-@kernel
-def _count(counts: NDArray, buckets: NDArray) -> None:
-    for bucket in buckets:
-        counts[bucket] = min(counts[bucket] + 1, 255)
-
-
-class Sketch:
-    """Counts of keys in fixed memory. Keys may share a counter, so a count is an upper bound, until it stops at 255."""
-
-    def __init__(self) -> None:
-        self._counts = np.zeros(1 << SKETCH_BITS, np.uint8)
-
-    def _buckets(self, keys: NDArray) -> NDArray:
-        return keys.view(np.uint64) >> np.uint64(64 - SKETCH_BITS)
-
-    def add(self, keys: NDArray) -> None:
-        _count(self._counts, self._buckets(keys).ravel())
-
-    def may_reach(self, keys: NDArray, count: int) -> NDArray:
-        return self._counts[self._buckets(keys)] >= min(count, 255)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vptorch.learner.learner import Learner, Outcome
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 
 MAX_GRAPHS = 64
 

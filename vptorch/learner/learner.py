@@ -15,7 +15,8 @@ from vptorch.learner.rules import Rule
 from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
 from vptorch.ops.step import GRID, Records, step
-from vptorch.structures.base import Batch, Structure
+from vptorch.structures.base import Structure
+from vptorch.structures.batch import Batch
 
 BYTES_PER_CELL = 24  # a weight, its record and its average
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from vptorch.learner.history import History
-from vptorch.structures.base import Batch, Structure
+from vptorch.structures.base import Structure
+from vptorch.structures.batch import Batch
 
 BLOCK_NUMBERS = 1 << 23  # bounds a block of tables, and its scores
 

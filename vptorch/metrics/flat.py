@@ -13,11 +13,8 @@ class _Flat:
     """A class, unlike a closure, can be pickled for a parallel search."""
 
     def __init__(self, score: Callable[..., Any]) -> None:
-        self.score, self.__name__, self.__doc__ = (
-            score,
-            f"flat_{score.__name__}",
-            f"`{score.__name__}` over all tokens.",
-        )
+        self.score, self.__name__ = score, f"flat_{score.__name__}"
+        self.__doc__ = f"`{score.__name__}` over all tokens."
 
     def __call__(self, y_true: Tags, y_pred: Tags, labels: Sequence[str] | None = None, **options: Any) -> Any:
         options |= {} if labels is None else {"labels": labels}

@@ -192,9 +192,8 @@ class CRF(nn.Module):
             _check_tags("forced", forced, emissions)
             if forced.dtype != torch.bool:
                 _check_range("forced", forced, forced >= 0, self.num_tags)
-                forced = (forced[..., None] == torch.arange(self.num_tags, device=forced.device)) | (forced < 0)[
-                    ..., None
-                ]
+                fixed = forced[..., None]
+                forced = (fixed == torch.arange(self.num_tags, device=forced.device)) | (fixed < 0)
             emissions = _allowing(emissions, forced)
         if self.forbidden is None:
             return emissions, self.transitions, mask, self.start, self.end

@@ -63,8 +63,12 @@ def check_scores(emissions: Tensor, mask: Tensor | None, transitions: Tensor, st
 def checked_lattice(
     emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
 ) -> Lattice:
-    """Both checks, for a search, which needs no gradient."""
-    emissions, mask, *steps = shaped_lattice(emissions, transitions, mask, start, end)
+    """Both checks."""
+    return for_search(*shaped_lattice(emissions, transitions, mask, start, end))
+
+
+def for_search(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> Lattice:
+    """A shaped lattice, checked and without gradients."""
     emissions, transitions, start, end = (part.detach() if part.requires_grad else part for part in (emissions, *steps))
     check_scores(emissions, mask, transitions, start, end)
     return emissions, mask, transitions, start, end

@@ -65,6 +65,23 @@ def kbest_paths(
     return paths, lags + best_paths(emissions, offsets, None, transitions, start, end)[1][:, None]
 
 
+@torch.library.custom_op("vptorch::kbest_rows", mutates_args=())
+def _kbest_rows(
+    emissions: Tensor, live: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    """`kbest_paths` for padded rows. As an operator, it can be compiled although its shapes depend on the mask."""
+    paths, scores = kbest_paths(emissions[live], offsets_of(live.sum(1)), transitions, start, end, k)
+    return paths.new_full((k, *live.shape), -1).masked_scatter_(live, paths).transpose(0, 1).contiguous(), scores
+
+
+@_kbest_rows.register_fake
+def _shapes(
+    emissions: Tensor, live: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    batch, length = live.shape
+    return live.new_empty(batch, k, length, dtype=torch.int64), emissions.new_empty(batch, k)
+
+
 def viterbi_kbest(
     emissions: Tensor,
     transitions: Tensor,
@@ -82,6 +99,6 @@ def viterbi_kbest(
     check_count("k", k)
     emissions, mask, transitions, start, end = checked_lattice(emissions, transitions, mask, start, end)
     live = emissions.new_ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask
-    paths, scores = kbest_paths(emissions[live], offsets_of(live.sum(1)), transitions, start, end, k)
+    paths, scores = _kbest_rows(emissions, live, transitions, start, end, k)
     check_reachable(scores[:, 0])
-    return paths.new_full((k, *live.shape), -1).masked_scatter_(live, paths).transpose(0, 1).contiguous(), scores
+    return paths, scores

@@ -1,9 +1,7 @@
-"""Devices, and the memory that tensors take on them and on disk."""
+"""Devices, and the memory that tensors take on them."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -60,26 +58,3 @@ def free_memory() -> int:
     if hasattr(process, "rlimit") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         limits.append(space - process.memory_info().vms)
     return min(limits)
-
-
-def narrowed(numbers: Tensor) -> Tensor:
-    """Whole numbers in the smallest type that holds them."""
-    low, high = map(int, numbers.aminmax()) if numbers.numel() else (0, 0)
-    kinds = (torch.uint8, torch.int16, torch.uint16, torch.int32, torch.int64)
-    return numbers.to(next(kind for kind in kinds if torch.iinfo(kind).min <= low and high <= torch.iinfo(kind).max))
-
-
-def tensor_of_text(text: str) -> Tensor:
-    return torch.from_numpy(np.frombuffer(text.encode(), np.uint8).copy())
-
-
-def text_of_tensor(tensor: Tensor) -> str:
-    return tensor.cpu().numpy().tobytes().decode()
-
-
-def tensor_of_json(value: Any, compact: bool = False) -> Tensor:
-    return tensor_of_text(json.dumps(value, ensure_ascii=not compact, separators=(",", ":") if compact else None))
-
-
-def json_of_tensor(tensor: Tensor) -> Any:
-    return json.loads(text_of_tensor(tensor))

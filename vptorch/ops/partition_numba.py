@@ -99,12 +99,8 @@ def _forward_rows(
     never, trusted = real(-np.inf), _limits(emissions)[1]
     factors, shift = _factors(transitions)
     width = factors.shape[1]
-    weights, sums, current, spare = (
-        np.empty(width, real),
-        np.empty(width, real),
-        np.empty(width, real),
-        np.empty(tags, real),
-    )
+    weights, sums, current = np.empty(width, real), np.empty(width, real), np.empty(width, real)
+    spare = np.empty(tags, real)
     start, end = start.copy(), end.copy()  # threads would contend for a shared array's reference count
     check = v.repeat(real(0))
     for first in range(0, transitions.size, LANES):
@@ -174,13 +170,8 @@ def _backward_rows(
     width = factors.shape[1]
     flipped, outer = np.zeros((tags, width), real), np.zeros((tags, width), real)
     flipped[:, :tags] = factors[:, :tags].T
-    weights, sums, ratios, spare = (
-        np.empty(width, real),
-        np.empty(width, real),
-        np.empty(width, real),
-        np.empty(tags, real),
-    )
-    marginal, earlier = np.zeros(width, real), np.zeros(width, real)
+    weights, sums, ratios = np.empty(width, real), np.empty(width, real), np.empty(width, real)
+    marginal, earlier, spare = np.zeros(width, real), np.zeros(width, real), np.empty(tags, real)
 
     for row in range(share, batch, shares):
         first = 0

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vptorch.errors import check_choice
 from vptorch.ops import viterbi_torch
-from vptorch.ops.checks import check_reachable, check_scores, shaped_lattice
+from vptorch.ops.checks import check_reachable, for_search, shaped_lattice
 from vptorch.ops.operators import operator
 from vptorch.ops.threads import PARALLEL_FROM, array
 from vptorch.ops.viterbi_numba import search_small
@@ -64,8 +64,7 @@ def viterbi(
         *found, sound = search_small(array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, lattice))
         if sound:
             return torch.from_numpy(found[0]), torch.from_numpy(found[1])
-    emissions, *lattice = (part.detach() for part in (emissions, *lattice))
-    check_scores(emissions, mask, *lattice)
+    emissions, mask, *lattice = for_search(emissions, mask, *lattice)
     batch, length, _ = emissions.shape
     if backend == "torch" or not length:
         live = emissions.new_ones(batch, length, dtype=torch.bool) if mask is None else mask

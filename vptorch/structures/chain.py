@@ -22,7 +22,8 @@ from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.threads import array
 from vptorch.ops.viterbi import best_paths
-from vptorch.structures.base import Batch, Lesson, Structure, lower_gold
+from vptorch.structures.base import Lesson, Structure, lower_gold
+from vptorch.structures.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,7 @@ class Chain(Structure):
 
     def _kernel_tables(self) -> chain_numba.Tables:
         parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
-        forbidden = torch.cat(
-            [self.forbid_step, *(edge[None, : self.tags] for edge in (self.forbid_start, self.forbid_end))]
-        )
+        forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
         tables = self.parts.T[: 0 if self.whole else None], parts_of, self.contexts.ids.int(), forbidden
         return chain_numba.Tables(*(table.contiguous().numpy() for table in tables))
 
@@ -166,9 +165,8 @@ class Chain(Structure):
             return wrong, outputs[:, wrong]
 
         def residual(parts: Tensor, wrong: Tensor | slice) -> Tensor:
-            return (
-                (parts[0] - parts[1]) * signs[0, wrong, None] if "importance" in batch.extras else parts[0] - parts[1]
-            )
+            difference = parts[0] - parts[1]
+            return difference * signs[0, wrong, None] if "importance" in batch.extras else difference
 
         def parts_of(outputs: Tensor) -> Tensor:
             return self.parts.index_select(0, outputs.flatten()).unflatten(0, outputs.shape)

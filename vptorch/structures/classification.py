@@ -8,7 +8,8 @@ from torch import Tensor
 from vptorch.ops.dense_numba import class_lesson
 from vptorch.ops.matrices import Dense, Noise, Update
 from vptorch.ops.threads import array
-from vptorch.structures.base import Batch, Lesson, Structure, lower_gold
+from vptorch.structures.base import Lesson, Structure, lower_gold
+from vptorch.structures.batch import Batch
 
 KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
 

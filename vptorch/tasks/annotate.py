@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, cast
 
 from vptorch.data.files import Source, name_of, read_lines, with_cells
 from vptorch.data.formats.records import json_line
+from vptorch.data.formats.svmlight import is_example, parse_svmlight
 from vptorch.data.reading import Reader
-from vptorch.data.table import Key
+from vptorch.data.table import Key, Page, Table
 from vptorch.data.text import UNKNOWN, Text
-from vptorch.data.vectors import is_example, parse_svmlight
 from vptorch.errors import InputError
 from vptorch.tasks.confidence import Margins, kbest
-from vptorch.tasks.model import BaseModel, Model
+from vptorch.tasks.model import BaseModel, Decoder, Model
 from vptorch.tasks.schema import TextCodec
 
 
@@ -34,36 +34,53 @@ class Wanted:
 
 def annotate(model: BaseModel, source: Source, reader: Reader, wanted: Wanted) -> Iterator[str]:
     """The annotated file, piece by piece."""
-    task, weights = model.task, None
-    if wanted.margins or wanted.spans or wanted.kbest is not None:
-        if not isinstance(model, Model) or not isinstance(task, TextCodec) or wanted.mode == "voted":
+    task, mode, confident = model.task, wanted.mode, wanted.margins or wanted.spans or wanted.kbest is not None
+    if confident:
+        if not isinstance(model, Model) or not isinstance(task, TextCodec) or mode == "voted":
             raise InputError("margins, spans and k-best lists need a perceptron tagger, in a mode other than voted")
-        model = Model(model.task, weights := model.weights(wanted.mode))  # one draw serves all outputs
-    decode = model.decoder(wanted.mode, wanted.max_voters) if weights is None else model.decoder()
+        model, mode = Model(model.task, model.weights(mode)), "averaged"  # one draw serves all outputs
+    decode = model.decoder(mode, wanted.max_voters)
     if not isinstance(task, TextCodec):
-        lines = read_lines(source, reader.encoding)
-        # The library's reader wants a label, so a row that starts with a feature or its qid gets one.
-        labelled = ["0 " + line if is_example(line) and ":" in line.split()[0] else line for line in lines]
-        examples = parse_svmlight(labelled, name_of(source))
-        outputs = iter(task.outputs(model.apply(decode, examples), examples).tolist())
-        yield "".join(with_cells(line, " ", [str(next(outputs))]) if is_example(line) else line for line in lines)
+        yield _annotated_vectors(model, decode, read_lines(source, reader.encoding), name_of(source))
         return
-    for page in reader.pages(source):
-        text = task.schema.inputs_from(page.table)
+    for page, table, own in _in_context(reader.pages(source), task.reads_mentions):
+        text = task.schema.inputs_from(table)
         if wanted.forced is not None and text.tokens:
-            column = page.table.columns[page.table.index(wanted.forced)]
-            text = replace(
-                text, forced=column.renamed(UNKNOWN if tag == wanted.unknown else tag for tag in column.values)
-            )
-        found: dict[str, list[Any]] = {"predicted": task.outputs(model.apply(decode, text), text)}
-        if isinstance(model, Model) and weights is not None:
-            found |= _confidence(model, text, wanted)
+            column = table.columns[table.index(wanted.forced)]
+            forced = column.renamed(UNKNOWN if tag == wanted.unknown else tag for tag in column.values)
+            text = replace(text, forced=forced)
+        found = {"tokens": text.by_sentence(text.columns[0].cells())} if wanted.jsonl and text.columns else {}
+        found["predicted"] = task.outputs(model.apply(decode, text), text)
+        if confident:
+            found |= _confidence(cast(Model, model), text, wanted)
+        found = {name: rows[own] for name, rows in found.items()}
         if wanted.jsonl:
-            yield from _as_json(text, found)
+            yield from (_as_json(dict(zip(found, row, strict=True))) for row in zip(*found.values(), strict=True))
         else:
-            yield page.annotated(
-                _as_columns(found, wanted.kbest or 0), task.schema.layout.label if task.schema.layout else []
-            )
+            layout = task.schema.layout
+            yield page.annotated(_as_columns(found, wanted.kbest or 0), layout.label if layout else [])
+
+
+def _annotated_vectors(model: BaseModel, decode: Decoder, lines: list[str], name: str) -> str:
+    # The library's reader wants a label, so a row that starts with a feature or its qid gets one.
+    labelled = ["0 " + line if is_example(line) and ":" in line.split()[0] else line for line in lines]
+    examples = parse_svmlight(labelled, name)
+    outputs = iter(model.task.outputs(model.apply(decode, examples), examples).tolist())
+    return "".join(with_cells(line, " ", [str(next(outputs))]) if is_example(line) else line for line in lines)
+
+
+def _in_context(pages: Iterator[Page], neighbours: bool) -> Iterator[tuple[Page, Table, slice]]:
+    """Each page, the table to tag for it, and its own sentences there. With `neighbours`, that has three pages."""
+    if not neighbours:
+        yield from ((page, page.table, slice(None)) for page in pages)
+        return
+    before: list[Table] = []
+    for page, after in pairwise(chain(pages, [None])):
+        assert page is not None
+        first = sum(len(table.offsets) - 1 for table in before)
+        table = Table.join([*before, page.table, *([after.table] if after else [])])
+        yield page, table, slice(first, first + len(page.table.offsets) - 1)
+        before = [page.table] if page.table.offsets[-1] else before
 
 
 def _confidence(model: Model, text: Text, wanted: Wanted) -> dict[str, list[Any]]:
@@ -80,22 +97,20 @@ def _number(value: float) -> float | None:
     return round(value, 4) if math.isfinite(value) else None
 
 
-def _as_json(text: Text, found: dict[str, list[Any]]) -> Iterator[str]:
-    words = text.by_sentence(text.columns[0].cells()) if text.columns else None
-    for at in range(len(text)):
-        record = ({"tokens": words[at]} if words else {}) | {name: rows[at] for name, rows in found.items()}
-        if "margins" in record:
-            record["margins"] = list(map(_number, record["margins"]))
-        if "spans" in record:
-            record["spans"] = [
-                span._asdict()
-                | {"margin": _number(span.margin)}
-                | ({"text": " ".join(words[at][span.start : span.end])} if words else {})
-                for span in record["spans"]
-            ]
-        if "kbest" in record:
-            record["kbest"] = [{"tags": tags, "score": _number(score)} for tags, score in record["kbest"]]
-        yield json_line(record)
+def _as_json(record: dict[str, Any]) -> str:
+    words = record.get("tokens")
+    if "margins" in record:
+        record["margins"] = list(map(_number, record["margins"]))
+    if "spans" in record:
+        record["spans"] = [
+            span._asdict()
+            | {"margin": _number(span.margin)}
+            | ({"text": " ".join(words[span.start : span.end])} if words else {})
+            for span in record["spans"]
+        ]
+    if "kbest" in record:
+        record["kbest"] = [{"tags": tags, "score": _number(score)} for tags, score in record["kbest"]]
+    return json_line(record)
 
 
 def _as_columns(found: dict[str, list[Any]], k: int) -> dict[str, list[str]]:

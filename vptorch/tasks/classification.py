@@ -16,7 +16,7 @@ from vptorch.features.scaling import Scaling, sample_of
 from vptorch.learner.rules import Rule
 from vptorch.ops.dual import Dual, Kernel, Points
 from vptorch.ops.matrices import Dense, Matrix, Sparse
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.structures.classification import Classes
 from vptorch.tasks.base import State, Task, Tensors, even_batches
 from vptorch.tasks.settings import Settings

@@ -11,7 +11,7 @@ from vptorch.errors import InputError, check_count
 from vptorch.ops.kbest import kbest_paths
 from vptorch.ops.margins import shortfalls
 from vptorch.ops.packing import boundaries, owners
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging
 

@@ -13,7 +13,7 @@ from vptorch.data.text import Text
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
 from vptorch.ops.packing import padded_groups
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.tasks.base import State, Tensors
 from vptorch.tasks.folder import FORMAT, VERSION, check_version
 from vptorch.tasks.model import BaseModel, Decoder
@@ -73,6 +73,10 @@ class Network(nn.Module, TextCodec):
         network = cls(settings, schema, settings.encoder_class.prepare(settings, schema.checked(text)))
         network.encoder.initialise(settings)
         return network
+
+    @property
+    def reads_mentions(self) -> bool:
+        return isinstance(self.encoder, encoders.SparseEncoder) and self.encoder.featurizer.reads_mentions
 
     def encode(self, examples: Text) -> Batch:
         inputs = self.encoder.inputs(self.schema.checked(examples))

@@ -62,16 +62,11 @@ def transitions(model: Model) -> dict[tuple[str, ...], float]:
     task = cast(Tagging, model.task)
     chain, names = task.structure, task.schema.tagset.states
     steps = chain.steps(model.averaged[chain.features :])[0].cpu()
-    steps = (
-        steps.view(-1, chain.tags, chain.tags)
-        if task.settings.order == 2
-        else steps.view(-1, chain.tags, chain.tags).amax(0)
-    )
+    steps = steps.view(-1, chain.tags, chain.tags)
+    steps = steps if task.settings.order == 2 else steps.amax(0)
     legal = steps > -math.inf
-    moves = zip(legal.nonzero().tolist(), steps[legal].tolist(), strict=True)
-    return dict(
-        sorted(((tuple(names[tag] for tag in move), score) for move, score in moves), key=lambda move: -move[1])
-    )
+    moves = (tuple(names[tag] for tag in move) for move in legal.nonzero().tolist())
+    return dict(sorted(zip(moves, steps[legal].tolist(), strict=True), key=lambda move: -move[1]))
 
 
 def explain(model: Model, text: Text, token: int) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from vptorch.learner.history import History
 from vptorch.learner.learner import Learner
 from vptorch.learner.voting import tally
 from vptorch.ops.packing import chunks
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.tasks.base import Codec, Task
 from vptorch.tasks.settings import MODES
 

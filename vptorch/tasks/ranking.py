@@ -15,7 +15,7 @@ from vptorch.errors import InputError
 from vptorch.features.scaling import Scaling
 from vptorch.learner.rules import Rule
 from vptorch.ops.packing import group, owners, rank_within
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.structures.ranking import Candidates
 from vptorch.tasks.base import State, Task, Tensors, even_batches
 from vptorch.tasks.settings import Settings

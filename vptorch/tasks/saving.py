@@ -9,8 +9,9 @@ from torch import Tensor
 from vptorch.data.files import Source
 from vptorch.errors import InputError, check_count, check_number
 from vptorch.learner.history import History
-from vptorch.ops.memory import narrowed, zeros
+from vptorch.ops.memory import zeros
 from vptorch.ops.step import GRID
+from vptorch.ops.storage import narrowed
 from vptorch.tasks.base import State, Task, Tensors, task_named
 from vptorch.tasks.folder import FORMAT, VERSION, check_version, damaged, read_folder, serialised, write_folder
 from vptorch.tasks.model import BaseModel, Model

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -17,7 +18,7 @@ from vptorch.data.tagset import Tagset
 from vptorch.data.text import UNKNOWN, Column, Layout, Text
 from vptorch.errors import InputError
 from vptorch.ops.matrices import Bags
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.structures.chain import Chain
 from vptorch.tasks.base import Codec
 
@@ -127,6 +128,11 @@ class Schema:
 class TextCodec(Codec):
     unit = "tokens"
     schema: Schema
+
+    @property
+    @abstractmethod
+    def reads_mentions(self) -> bool:
+        """Whether a sentence's tags depend on the sentences around it."""
 
     def outputs(self, predicted: Tensor, examples: Text) -> list[list[str]]:
         tagset = self.schema.tagset

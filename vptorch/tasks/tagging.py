@@ -16,7 +16,7 @@ from vptorch.features.inputs import Inputs
 from vptorch.learner.rules import Rule
 from vptorch.ops.memory import zeros
 from vptorch.ops.packing import owners
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.structures.chain import Chain
 from vptorch.tasks.base import Corpus, State, Task, Tensors, even_batches
 from vptorch.tasks.schema import Schema, TextCodec
@@ -98,6 +98,10 @@ class Tagging(TextCodec, Task):
             return larger[:-1, :-1]
 
         return task, corpus, carried
+
+    @property
+    def reads_mentions(self) -> bool:
+        return any(part.reads_mentions for part in (self.inputs.sparse, self.inputs.pairs) if part)
 
     def encode(self, examples: Text) -> Batch:
         matrix, extras = self.inputs(self.schema.checked(examples))

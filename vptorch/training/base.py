@@ -10,13 +10,13 @@ from xxhash import xxh3_64
 
 from vptorch.data.files import Source
 from vptorch.errors import InputError
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.tasks.base import State
 from vptorch.tasks.model import BaseModel
 from vptorch.tasks.saving import save_model
 from vptorch.training.datamodule import PerceptronDataModule
 from vptorch.training.distributed import share
-from vptorch.training.safety import AtomicCheckpoints, SaveOnSignal
+from vptorch.training.safety import AtomicCheckpoints, SaveOnSignal, settle_counters
 from vptorch.training.steps import Numbers
 
 
@@ -75,27 +75,8 @@ class TrainingModule(LightningModule):
         self._trained = self.current_epoch, batch_idx + 1
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Write the loop's counters as they stand between two steps.
-
-        Lightning's own depend on the hook that saves, and drift: a run that is resumed twice, or after `max_steps`,
-        would gain or lose steps.
-        """
-        loop = checkpoint.get("loops", {}).get("fit_loop")
-        if not loop or self._trained is None:
-            return
-        epochs, steps = self._trained
-        if steps >= self.trainer.num_training_batches:
-            epochs, steps = epochs + 1, 0
-        begun, batches = epochs + bool(steps), loop["epoch_loop.batch_progress"]
-        for counters in loop["epoch_progress"].values():
-            counters.update(ready=begun, started=begun, processed=epochs, completed=epochs)
-        for name, count in {"total": batches["total"]["processed"], "current": steps}.items():
-            batches[name] = dict.fromkeys(batches[name], count)
-        batches["is_last_batch"] = False
-        validation = loop["epoch_loop.val_loop.batch_progress"]
-        validation.update(
-            {name: dict.fromkeys(validation[name], 0) for name in ("total", "current")}, is_last_batch=False
-        )
+        if (loop := checkpoint.get("loops", {}).get("fit_loop")) and self._trained is not None:
+            settle_counters(loop, *self._trained, self.trainer.num_training_batches)
 
     def evaluation_loader(self, examples: Any, prefix: str) -> Numbers:
         """Like the training loader, it yields numbers: this rank's batches are on the device already."""

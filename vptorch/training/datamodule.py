@@ -7,11 +7,12 @@ from typing import Any, Self
 from pytorch_lightning import LightningDataModule
 
 from vptorch.data import hub
+from vptorch.data.formats.svmlight import read_svmlight
 from vptorch.data.reading import Reader
 from vptorch.data.spool import Spool
 from vptorch.data.table import Table
 from vptorch.data.text import Layout, Text
-from vptorch.data.vectors import read_svmlight, vectors_of
+from vptorch.data.vectors import vectors_of
 from vptorch.errors import InputError, check_choice, check_count
 from vptorch.tasks.base import TASKS
 
@@ -104,10 +105,8 @@ class PerceptronDataModule(LightningDataModule):
             source, name = self.files[split], None
             if source is None and self.dataset is not None:
                 self._hub = self._hub or hub.load_splits(self.dataset, **self.hub_options)
-                source, name = (
-                    self._hub.get(split),
-                    f"{self.dataset if isinstance(self.dataset, str) else 'data set'} ({split})",
-                )
+                source = self._hub.get(split)
+                name = f"{self.dataset if isinstance(self.dataset, str) else 'data set'} ({split})"
             self._examples[split] = None if source is None else self._read(source, name, split == "train")
         return self._examples[split]
 

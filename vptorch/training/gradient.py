@@ -135,9 +135,8 @@ class GradientModule(TrainingModule):
             if self.device.type == "cuda":
                 torch.cuda.manual_seed(seed)
             # A rank without examples must still take part in the gradients' exchange.
-            loss = self.model().task(corpus[own if len(own) else examples[:1]]) * (
-                ranks * bool(len(own)) / len(examples)
-            )
+            factor = ranks / len(examples) if len(own) else 0.0
+            loss = self.model().task(corpus[own if len(own) else examples[:1]]) * factor
         self.items_seen += items
         self._note_trained(batch_idx)
         self.log(

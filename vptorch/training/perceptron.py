@@ -41,7 +41,7 @@ class PerceptronModule(TrainingModule):
     """A perceptron tagger, classifier or ranker; the data module's task decides which.
 
     Args:
-        features: Tagging: "auto", "sha-pereira", "ratnaparkhi", a list of templates and such names, or a file.
+        features: Tagging: "auto", "sha-pereira", "ratnaparkhi", "mentions", a list of these and templates, or a file.
         order: Tagging: how many previous tags a tag depends on, 1 or 2.
         rule: "adaptive", which suits large batches, or "classic", the published rule.
         vote: Keep the history that the "voted" and "sampled" modes need.

@@ -27,6 +27,24 @@ class AtomicCheckpoints(TorchCheckpointIO):
         write_atomically(Path(path), content.getbuffer(), scratch="checkpoint")
 
 
+def settle_counters(loop: dict[str, Any], epochs: int, steps: int, steps_per_epoch: float) -> None:
+    """Write a checkpoint's loop counters as they stand between two steps, after whole `epochs` and further `steps`.
+
+    Lightning's own depend on the hook that saves, and drift: a run that is resumed twice, or after `max_steps`, would
+    gain or lose steps.
+    """
+    if steps >= steps_per_epoch:
+        epochs, steps = epochs + 1, 0
+    begun, batches = epochs + bool(steps), loop["epoch_loop.batch_progress"]
+    for counters in loop["epoch_progress"].values():
+        counters.update(ready=begun, started=begun, processed=epochs, completed=epochs)
+    for name, count in {"total": batches["total"]["processed"], "current": steps}.items():
+        batches[name] = dict.fromkeys(batches[name], count)
+    validation = loop["epoch_loop.val_loop.batch_progress"]
+    validation.update({name: dict.fromkeys(validation[name], 0) for name in ("total", "current")})
+    batches["is_last_batch"] = validation["is_last_batch"] = False
+
+
 class SaveOnSignal(Callback):
     """On Ctrl-C or SIGTERM, finish the step, write `last.ckpt` beside the other checkpoints, and exit.
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from vptorch.data.spool import Spool
 from vptorch.learner.noise import permutation
 from vptorch.ops.packing import offsets_of
-from vptorch.structures.base import Batch
+from vptorch.structures.batch import Batch
 from vptorch.tasks.base import Corpus
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from vptorch.data import formats
+from vptorch.data.attributes import attributes_of
 from vptorch.data.files import with_cells
-from vptorch.data.sentences import attributes_of
 from vptorch.data.table import TAG_NAME, WORD_NAME, Key, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError

@@ -10,7 +10,7 @@ import torch
 
 from vptorch.data import formats
 from vptorch.data.table import WORD_NAME, Page, Table
-from vptorch.data.text import Column, Places
+from vptorch.data.text import Column, Places, is_text
 from vptorch.errors import InputError
 from vptorch.ops.packing import offsets_of
 
@@ -50,14 +50,9 @@ def _page(
             raise InputError(f"{source}: {name} must hold a string or a number per token") from None
         classes = labels.get(name)
         for value in column.values:
-            if (
-                value is None
-                or (classes and value not in range(len(classes)))
-                or not str(value).encode(errors="ignore").decode() == str(value)
-            ):
-                raise InputError(
-                    f"{places.name(offsets, column.first(value))}: {name} holds {value!r}, which is no valid value"
-                )
+            if value is None or (classes and value not in range(len(classes))) or not is_text(str(value)):
+                place = places.name(offsets, column.first(value))
+                raise InputError(f"{place}: {name} holds {value!r}, which is no valid value")
         return column.renamed(classes[value] if classes else str(value) for value in column.values)
 
     for name in names:

@@ -54,9 +54,7 @@ def find_dialect(head: Sequence[str], sentence: Key | None, certain: bool) -> Di
                 name.lower() == str(sentence).lower() if sentence is not None else _SENTENCE.fullmatch(name)
                 for name in names
             ]
-            ids = (
-                [sentence] if isinstance(sentence, int) else [column for column, found in enumerate(named) if found][:1]
-            )
+            ids = [sentence] if isinstance(sentence, int) else [at for at, found in enumerate(named) if found][:1]
             wordy = any(map(WORD_NAME.fullmatch, names))
             if len(names) > 1 and ((ids and wordy) or (certain and (is_header(names) or any(named)))):
                 while names and not names[-1]:
@@ -100,10 +98,9 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
                 raise InputError(
                     f"{name}, line {number}: {len(row)} cell(s) in {line.rstrip()!r:.60}, but {width} columns"
                 )
-        before, current = (
-            current,
-            [row[column] or old for column, old in zip(ids, current, strict=True)] if filled else current,
-        )
+        before = current
+        if filled:
+            current = [row[column] or old for column, old in zip(ids, current, strict=True)]
         if (current != before if ids else not filled) and len(numbers) > offsets[-1]:
             offsets.append(len(numbers))
             if len(kept) >= formats.PAGE_TOKENS:

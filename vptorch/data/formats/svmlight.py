@@ -1,0 +1,86 @@
+"""SVMlight and LETOR files, for classification and ranking."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vptorch.data.files import Source, name_of, read_lines
+from vptorch.data.vectors import Vectors
+from vptorch.errors import InputError
+
+MAX_FEATURES = 1 << 27
+
+
+def parse_svmlight(lines: list[str], source: str) -> Vectors:
+    """Feature n becomes column n, so files that count from 0 and from 1 are both read as they are."""
+    from sklearn.datasets import load_svmlight_file
+
+    def load(part: list[str]) -> Any:
+        text = "\n".join(line.rstrip("\r\n") for line in part)
+        features, targets, queries = load_svmlight_file(
+            io.BytesIO(text.encode()), dtype=np.float32, zero_based=True, query_id=True
+        )
+        if not (np.isfinite(features.data).all() and np.isfinite(targets).all()):
+            raise ValueError("NaN or infinity in place of a number")
+        if features.shape[1] > MAX_FEATURES:
+            raise ValueError(f"a feature number is past the limit of {MAX_FEATURES:,}")
+        return features, targets, queries
+
+    try:
+        features, targets, queries = load(lines)
+    except (ValueError, OverflowError, IndexError) as error:
+        first, stop = 0, len(lines)
+        while stop - first > 1:  # the library names no line, so halve the range that fails
+            middle = (first + stop) // 2
+            try:
+                load(lines[first:middle])
+                first = middle
+            except (ValueError, OverflowError, IndexError):
+                stop = middle
+        raise InputError(
+            f"{source}, line {first + 1}: {error}. A row is 'label [qid:n] feature:value ...' with numbers throughout "
+            "and features in rising order"
+        ) from None
+    if not len(targets):
+        raise InputError(f"{source} holds no examples")
+    if 0 < len(queries) < len(targets):
+        odd = next(number for number, line in enumerate(lines, 1) if is_example(line) and "qid:" not in line)
+        raise InputError(f"{source}, line {odd}: no qid, though other rows have one")
+    whole = np.array_equal(targets, targets.round())
+    return Vectors(
+        features, targets.astype(np.int64) if whole else targets, queries if len(queries) else None, source, True
+    )
+
+
+def is_example(line: str) -> bool:
+    return re.match(r"\s*[^#\s]", line) is not None
+
+
+def read_svmlight(sources: Source | Sequence[Source], encoding: str = "utf-8") -> Vectors:
+    """Read an SVMlight or LETOR file, gzipped or not. Several files are read as one, each with its own queries."""
+    from scipy.sparse import vstack
+
+    paths = list(sources) if isinstance(sources, list | tuple) else [sources]
+    parts = [parse_svmlight(read_lines(path, encoding), name_of(path)) for path in paths]  # type: ignore[arg-type]
+    if len(parts) == 1:
+        return parts[0]
+    width = max(part.features.shape[1] for part in parts)
+    queries, taken = [], 0
+    for part in parts:
+        part.features.resize(len(part), width)
+        if part.queries is not None:
+            distinct, numbers = np.unique(part.queries, return_inverse=True)
+            queries.append(numbers + taken)
+            taken += len(distinct)
+    return Vectors(
+        vstack([part.features for part in parts], "csr"),
+        np.concatenate([np.asarray(part.targets) for part in parts]),
+        np.concatenate(queries) if len(queries) == len(parts) else None,
+        ", ".join(part.source for part in parts),
+        True,
+    )
