@@ -8,8 +8,7 @@ systems:
   perceptron:
     config: configs/conll2003.yaml
   perceptron, mentions:
-    config: configs/conll2003.yaml
-    model: {features: [auto, mentions]}
+    config: configs/documents.yaml
   linear CRF:
     config: configs/linear-crf.yaml
   BiLSTM-CRF:

@@ -146,3 +146,11 @@ def test_kbest_compiles():
     arguments = torch.randn(2, 5, 3), torch.randn(3, 3), 4, torch.tensor([[1, 0, 1, 1, 0], [1] * 5]).bool()
     compiled = torch.compile(vptorch.viterbi_kbest, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(*arguments), vptorch.viterbi_kbest(*arguments))
+
+
+def test_small_calls_equal_the_definition_and_work_under_torch_func():
+    emissions, transitions = torch.randn(2, 4, 3), torch.randn(3, 3)
+    expected = vptorch.viterbi(emissions, transitions, backend="torch")
+    torch.testing.assert_close(vptorch.viterbi(emissions, transitions), expected, rtol=0, atol=0)
+    chosen = torch.func.grad(lambda x: x.gather(2, vptorch.viterbi(x, transitions)[0][..., None]).sum())(emissions)
+    assert torch.equal(chosen.argmax(2), expected[0])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from sklearn.preprocessing import normalize
 
 from bench import corpora, crfsuite
 from bench.tagging import as_strings, score, with_usual_tags
@@ -35,7 +36,7 @@ def configured(*names):
 
 def accuracy(data):
     title = "Accuracy on test sets: mean and standard deviation of three seeds"
-    heading(title, "task", "defaults", "with settings", "which are", "and `documents.yaml`")
+    heading(title, "task", "defaults", "with settings", "which are", "with `documents.yaml`")
 
     def tagging(name, **options):
         train, test = corpora.tagged(data, name)
@@ -60,13 +61,15 @@ def accuracy(data):
     maps = [np.mean([Ranker(seed=seed).fit(*train).score(*test) for train, test in folds]) for seed in SEEDS]
     row("MQ2008, five-fold MAP", spread(maps, 4), "", "", "")
 
-    def digits(**options):
-        train, (X, y) = corpora.mnist(data)
-        models = (Classifier("poly", 4, vote=True, seed=seed, **options).fit(*train) for seed in SEEDS)
-        return spread([100 * (model.predict(X, "voted") != y).mean() for model in models])
+    def digits(prepared=np.asarray, **options):
+        (X, y), (test, gold) = corpora.mnist(data)
+        models = (Classifier("poly", 4, vote=True, seed=seed, **options).fit(prepared(X), y) for seed in SEEDS)
+        return spread([100 * (model.predict(prepared(test), "voted") != gold).mean() for model in models])
 
+    title = "MNIST, degree-4 kernel, voted, error in %"
     tuned = {name: configured("mnist")[name] for name in ("margin", "epochs")}  # these pixels are scaled already
-    row("MNIST, degree-4 kernel, voted, error in %", digits(), digits(**tuned), "`mnist.yaml`", "")
+    row(title, digits(), digits(**tuned), "`mnist.yaml`", "")
+    row(title, "", digits(normalize, coef0=0, margin=2), "rows of length 1, `coef0=0`, `margin=2`", "")
 
 
 def beside_the_crf(title, cases):

@@ -52,7 +52,7 @@ def _auto(columns: int) -> list[str]:
 
 def _mentions(columns: int) -> list[str]:
     around = ["word.shape[0] word.shape[0]@", "word.shape[-1]@ word.shape[0]@ word.shape[1]@"]
-    around += [f"word.lower.zeros[{offset}]@" for offset in (-2, -1, 1, 2)]
+    around += [f"word.lower.zeros[{offset}]@" for offset in (-2, -1, 1, 2)] + ["usual[-1]@", "usual[1]@"]
     return [template.replace("@", f"@{mention}") for mention in (-2, -1, 1, 2) for template in around]
 
 

@@ -14,11 +14,16 @@ AHEAD = 12  # keys between asking for an entry and needing it
 
 
 @inlined
+def _home(key: int, last: int) -> int:
+    return (key >> 24) & last
+
+
+@inlined
 def _probe(slots: NDArray, known: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
     """The place of a key in `slots`, and its row, which is 0 if the place is free."""
     last, key = len(slots) - 1, keys[template, item]
-    prefetch(slots, (keys[template, min(item + AHEAD, keys.shape[1] - 1)] >> 24) & last)
-    place = (key >> 24) & last
+    prefetch(slots, _home(keys[template, min(item + AHEAD, keys.shape[1] - 1)], last))
+    place = _home(key, last)
     row = slots[at(place)]
     while (row != 0) & (known[np.uint32(row)] != key):
         place = (place + 1) & last
@@ -28,9 +33,16 @@ def _probe(slots: NDArray, known: NDArray, keys: NDArray, template: int, item: i
 
 @kernel
 def _find(slots: NDArray, known: NDArray, keys: NDArray, rows: NDArray, first: int, stop: int) -> None:
+    found, last = np.empty(stop - first, np.int32), len(slots) - 1
     for template in range(len(keys)):
+        for item in range(first, stop):  # in a pass of their own, the cache misses overlap
+            found[at(item - first)] = slots[at(_home(keys[template, at(item)], last))]
         for item in range(first, stop):
-            rows[item, template] = _probe(slots, known, keys, template, item)[1]
+            row = found[at(item - first)]
+            prefetch(known, found[at(min(item + AHEAD, stop - 1) - first)])
+            if (row != 0) & (known[at(row)] != keys[template, at(item)]):
+                row = _probe(slots, known, keys, template, item)[1]
+            rows[at(item), template] = row
 
 
 @parallel_kernel

@@ -29,10 +29,20 @@ forward_scores = operator(
 _ALL_LIVE = np.zeros((0, 0), np.bool_)
 
 
-def _is_small(emissions: Tensor) -> bool:
-    """Whether this is an eager call on the CPU that dispatch and separate checks would make twice as slow."""
+def _search_small(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> tuple[Tensor, Tensor] | None:
+    """For a small eager call on the CPU, which dispatch and separate checks would make twice as slow.
+
+    None leaves it to the general path, which also reports any fault.
+    """
     eager = not torch.compiler.is_compiling() and type(emissions) is Tensor and not torch.jit.is_tracing()
-    return eager and emissions.is_cpu and 0 < emissions.numel() * emissions.shape[2] < 4 * PARALLEL_FROM
+    if not (eager and emissions.is_cpu and 0 < emissions.numel() * emissions.shape[2] < 4 * PARALLEL_FROM):
+        return None
+    try:
+        arrays = array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, steps)
+    except RuntimeError:  # under `torch.func`, tensors have no storage
+        return None
+    tags, scores, sound = search_small(*arrays)
+    return (torch.from_numpy(tags), torch.from_numpy(scores)) if sound else None
 
 
 def viterbi(
@@ -60,10 +70,8 @@ def viterbi(
     """
     check_choice("backend", backend, ("auto", "torch"))
     emissions, mask, *lattice = shaped_lattice(emissions, transitions, mask, start, end)
-    if backend == "auto" and _is_small(emissions):
-        *found, sound = search_small(array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, lattice))
-        if sound:
-            return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+    if backend == "auto" and (found := _search_small(emissions, mask, *lattice)):
+        return found
     emissions, mask, *lattice = for_search(emissions, mask, *lattice)
     batch, length, _ = emissions.shape
     if backend == "torch" or not length:
