@@ -128,6 +128,8 @@ def test_bad_prediction_input(tagger, sample):
         Tagger().predict([["a"]])
     with pytest.raises(InputError, match="reads 1 input column"):
         tagger.predict([[("a", "b")]])
+    with pytest.raises(InputError, match="this token has named features"):
+        tagger.partial_fit([[{"word": "a"}]], [["O"]])
     with pytest.raises(InputError, match="vote=True"):
         Tagger(epochs=1).fit(*sample[:2]).predict([["a"]], "voted")
 

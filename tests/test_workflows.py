@@ -288,3 +288,11 @@ def test_progress_shows_on_a_terminal(sample, monkeypatch):
         Tagger(epochs=1).fit(*sample[:2])
         assert b"training" in os.read(reader, 4096)
     os.close(reader)
+
+
+def test_max_bytes_also_bounds_the_usual_tags():
+    words = [f"w{number:o}".translate(str.maketrans("01234567", "abcdefgh")) for number in range(3000)]
+    tagger = Tagger(["usual[0]", "word.suffix1[0]"]).fit([[word] for word in words], [[word[-1]] for word in words])
+    tagger.save("small", max_bytes=8000)
+    assert sum(path.stat().st_size for path in Path("small").iterdir()) <= 8000
+    assert Tagger.load("small").predict([["wabc"]]) == [["c"]]

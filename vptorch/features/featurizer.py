@@ -52,13 +52,11 @@ class Featurizer:
 
     def _columns(self, text: Text, held_out: bool) -> dict[Source, Column]:
         columns = [*text.columns, *([] if self.usual is None else [self.usual(text, held_out)])]
-        mentions = Mentions(text) if self.reads_mentions else None
-        return {
-            source: mentions.read(columns[source.column], *source[1:])
-            if mentions and source.mention
-            else columns[source.column]
-            for source in self.keys.sources
-        }
+        found = {source: columns[source.column] for source in self.keys.sources}
+        if self.reads_mentions:
+            read = Mentions(text).read
+            found |= {source: read(column, *source[1:]) for source, column in found.items() if source.mention}
+        return found
 
     def __call__(
         self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False

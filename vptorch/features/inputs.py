@@ -55,12 +55,12 @@ class Inputs:
         return cls(Featurizer(plain, own, size), Featurizer(paired, own) if paired else None, own, encoder)
 
     @property
-    def _featurizers(self) -> dict[str, Featurizer]:
+    def featurizers(self) -> dict[str, Featurizer]:
         return {"sparse": self.sparse} | ({} if self.pairs is None else {"pairs": self.pairs})
 
     @property
     def templates(self) -> list[str]:
-        return [str(template) for part in self._featurizers.values() for template in part.templates]
+        return [str(template) for part in self.featurizers.values() for template in part.templates]
 
     def __len__(self) -> int:
         return len(self.sparse) + len(self.dense or ())
@@ -77,8 +77,6 @@ class Inputs:
     ) -> tuple[Callable[[Text], Encoded], Callable[[Any], Any]]:
         """Two functions that grow these inputs: one encodes each piece of `examples`, and one finishes the corpus."""
         known, admit = len(self.sparse), None
-        for featurizer in self._featurizers.values():
-            featurizer.study(pieces_of(examples), min_count)
         if min_count > 1 and isinstance(examples, Spool):  # most features are rare, and would not fit in memory
             admit = self.sparse.sketch(examples), min_count
 
@@ -128,7 +126,7 @@ class Inputs:
         return replace(self, sparse=change(self.sparse), pairs=self.pairs and change(self.pairs))
 
     def state(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-        tensors = {name: part.state() for name, part in self._featurizers.items()}
+        tensors = {name: part.state() for name, part in self.featurizers.items()}
         lexicons = {name: part.entries for name, part in self.own.items() if isinstance(part, Lexicon)}
         if lexicons:
             tensors["lexicons"] = {name: tensor_of_json(entries) for name, entries in lexicons.items()}
@@ -153,7 +151,7 @@ class Inputs:
         own |= {name: json_of_tensor(entries) for name, entries in tensors.get("lexicons", {}).items()}
         inputs = cls.new(width, replace(settings, transforms=own, features=facts["templates"] if width else "auto"))
         inputs.active = facts["active"]
-        for name, part in inputs._featurizers.items():
+        for name, part in inputs.featurizers.items():
             part.restore(tensors[name])
         if inputs.encoder is not None:
             inputs.encoder.fingerprint = facts["fingerprint"]

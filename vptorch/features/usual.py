@@ -41,7 +41,7 @@ def _kind(tag: str) -> str:
 
 
 def _folds(text: Text, words: Column) -> NDArray:
-    """(tokens,)"""
+    """The fold of each token's sentence: (tokens,)."""
     offsets, totals = text.offsets.numpy(), np.zeros(text.tokens + 1, np.int64)
     hashes(words.values)[words.codes.numpy()].cumsum(out=totals[1:])
     return (np.diff(totals[offsets]) % FOLDS).repeat(np.diff(offsets))
@@ -93,11 +93,10 @@ class UsualTags:
         self.values += sorted(set(kinds) - set(self.values))
         kind = Column(kinds, torch.from_numpy(pairs % MAX_TAGS)).numbered(self.values).numpy()
         numbers, firsts, word = np.unique(pairs // MAX_TAGS, return_index=True, return_inverse=True)
-        evidence = counts @ (1 - np.eye(FOLDS, FOLDS + 1))
+        evidence = counts @ (1 - np.eye(FOLDS, FOLDS + 1))  # as the table's columns have it
         leading = evidence == np.maximum.reduceat(evidence, firsts)[word]
-        entries = np.maximum.reduceat(leading * kind[:, None], firsts) * (
-            np.add.reduceat(evidence, firsts) >= min_count
-        )
+        enough = np.add.reduceat(evidence, firsts) >= min_count
+        entries = np.maximum.reduceat(leading * kind[:, None], firsts) * enough
         numbers, entries = numbers[entries.any(1)], entries[entries.any(1)]
         rows = [self.rows.setdefault(names[number], len(self.rows) + 1) for number in numbers.tolist()]
         self.table = np.pad(self.table, ((0, len(self.rows) + 1 - len(self.table)), (0, 0)))

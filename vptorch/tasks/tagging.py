@@ -57,6 +57,8 @@ class Tagging(TextCodec, Task):
         texts = pieces_of(examples)
         schema = Schema.fit(texts, settings.scheme, settings.inner_scheme, previous.schema if previous else None)
         inputs = previous.inputs.copy() if previous else Inputs.new(schema.width, settings)
+        for featurizer in inputs.featurizers.values():
+            featurizer.study(map(schema.checked, texts), settings.min_count)
         encode, finish = inputs.fitting(examples, settings.min_count)
 
         def labelled(text: Text) -> Batch:
@@ -101,7 +103,7 @@ class Tagging(TextCodec, Task):
 
     @property
     def reads_mentions(self) -> bool:
-        return any(part.reads_mentions for part in (self.inputs.sparse, self.inputs.pairs) if part)
+        return any(part.reads_mentions for part in self.inputs.featurizers.values())
 
     def encode(self, examples: Text) -> Batch:
         matrix, extras = self.inputs(self.schema.checked(examples))
