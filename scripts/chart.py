@@ -12,6 +12,7 @@ BARS = {  # a row's first words, and its label
     "tagging the test set": "tagging CoNLL-2000 (CRFsuite)",
     "tokens to trained model": "training, CoNLL-2000 (CRFsuite)",
     "linear classifier, mnist": "linear classifier, MNIST (scikit-learn)",
+    "ranker, five": "ranker, MQ2008 (LightGBM)",
     "tagging one sentence": "one sentence a call (CRFsuite)",
     "`vptorch fit`, 1×": "whole process, CoNLL-2000 (CRFsuite)",
     "linear classifier, a9a": "linear classifier, a9a (scikit-learn)",
