@@ -1,3 +1,4 @@
+import json
 from itertools import chain
 from statistics import multimode
 
@@ -117,6 +118,9 @@ def test_mentions_tag_a_name_by_its_other_sentence(run, monkeypatch):
     lines = "".join("\n".join(words) + "\n\n" for words in test[0])
     assert run("predict", "model", stdin=lines).split()[1::2] == list(chain(*test[1]))
     assert run("predict", "model", "--jsonl", "--spans", stdin="") == ""
+    monkeypatch.setattr("vptorch.data.formats.PAGE_TOKENS", 0)  # a record a page
+    records = run("predict", "model", "--jsonl", stdin='{"tokens": ["in"]}\n{"tokens": []}\n{"tokens": ["in", "in"]}\n')
+    assert [len(json.loads(record)["predicted"]) for record in records.splitlines()] == [1, 0, 2]
 
 
 def test_hashed_rows_never_change():

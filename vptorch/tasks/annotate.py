@@ -77,10 +77,13 @@ def _in_context(pages: Iterator[Page], neighbours: bool) -> Iterator[tuple[Page,
     before: list[Table] = []
     for page, after in pairwise(chain(pages, [None])):
         assert page is not None
+        if not page.table.offsets[-1]:  # joining would drop its empty sentences
+            yield page, page.table, slice(None)
+            continue
         first = sum(len(table.offsets) - 1 for table in before)
         table = Table.join([*before, page.table, *([after.table] if after else [])])
         yield page, table, slice(first, first + len(page.table.offsets) - 1)
-        before = [page.table] if page.table.offsets[-1] else before
+        before = [page.table]
 
 
 def _confidence(model: Model, text: Text, wanted: Wanted) -> dict[str, list[Any]]:
