@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from vptorch.data.text import Column, Text
+from vptorch.ops.packing import owners
 
 WINDOW = 500  # tokens from one mention to the next; it stands in for a document, whose bounds few corpora keep
 NO_MENTION, EDGE = "", "<edge>"
@@ -26,7 +27,7 @@ class Mentions:
         self._links[-1][later], self._links[1][earlier] = earlier, later
         named = np.array([word[:1].isalpha() and not word.islower() for word in words.values], bool)
         self._tokens = np.where(named[words.codes.numpy()], np.arange(text.tokens), -1)
-        self._sentences = np.arange(len(text)).repeat(np.diff(text.offsets.numpy()))
+        self._sentences = owners(text.offsets).numpy()
 
     def _places(self, mention: int) -> NDArray:
         places = self._tokens

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
@@ -188,6 +188,16 @@ def where_above(_: Any, lanes: Any, bound: Any, kept: Any, other: Any) -> Any:
         return builder.select(exceeds, arguments[2], _repeat(builder, arguments[3]))
 
     return lanes(lanes, lanes.dtype, lanes, lanes.dtype), build
+
+
+@njit(inline="always")
+def sum_of(array: Any) -> Any:
+    """The sum of a contiguous array. It is NaN or +inf if any value is, which is how kernels check their scores."""
+    zero = array.dtype.type(0)
+    sums = repeat(zero)
+    for first in range(0, array.size, LANES):
+        sums = add(sums, load_first(array, first, array.size - first, zero))
+    return total(sums)
 
 
 # LLVM turns a vector exp or log into a library call per lane. That serves float64; float32 gets a series.

@@ -102,10 +102,7 @@ def _forward_rows(
     weights, sums, current = np.empty(width, real), np.empty(width, real), np.empty(width, real)
     spare = np.empty(tags, real)
     start, end = start.copy(), end.copy()  # threads would contend for a shared array's reference count
-    check = v.repeat(real(0))
-    for first in range(0, transitions.size, LANES):
-        check = v.add(check, v.load_first(transitions, first, transitions.size - first, real(0)))
-    sound = v.total(check) < np.inf and end.sum() < np.inf
+    sound = v.sum_of(transitions) < np.inf and end.sum() < np.inf
 
     for row in range(share, batch, shares):
         total, begun, before = 0.0, False, 0

@@ -42,13 +42,12 @@ def share_count(pieces: int, additions: int) -> int:
     return max(1, min(torch.get_num_threads(), pieces))
 
 
-def in_parallel(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_parallel(function: Callable[..., Any], *arguments: Any) -> None:
     threads = torch.get_num_threads()
     with _lock:
         users_threads = numba.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        result = function(*arguments)
+        function(*arguments)
         numba.set_num_threads(users_threads)
     if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's count, which torch shares
         torch.set_num_threads(threads)
-    return result

@@ -176,7 +176,7 @@ def search_range(
 
 @inlined
 def _first_largest(forward: NDArray, before: int, flipped: NDArray, tag: int) -> int:
-    """The first predecessor from which `tag` gets its best score, or 0 if a score is NaN."""
+    """The first predecessor from which `tag` gets its best score. Among NaNs it is any tag, but never padding."""
     width, tops, first = flipped.shape[1], v.repeat(forward.dtype.type(-np.inf)), 0
     for lane in range(0, width, LANES):
         tops = v.maximum(tops, v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)))
@@ -193,14 +193,11 @@ def search_small(
 ) -> tuple[NDArray, NDArray, bool]:
     """For padded rows, on one thread. The flag is false if a score may be NaN or +inf, or a row has no legal path."""
     batch, length, tags = emissions.shape
-    path, scores, real = np.empty((batch, length), np.int64), np.empty(batch, emissions.dtype), emissions.dtype.type
+    path, scores = np.empty((batch, length), np.int64), np.empty(batch, emissions.dtype)
     packed, offsets = emissions.reshape(batch * length, tags), np.arange(0, (batch + 1) * length, length)
     search_range(packed, offsets, mask.reshape(-1), transitions, start, end, path.reshape(-1), scores, scores[:0])
-    totals = v.repeat(real(0))
-    for values in (emissions.reshape(-1), transitions.reshape(-1), start, end):
-        for lane in range(0, len(values), LANES):
-            totals = v.add(totals, v.load_first(values, lane, len(values) - lane, real(0)))
-    return path, scores, v.total(totals) < np.inf and scores.sum() > -np.inf
+    total = v.sum_of(emissions) + v.sum_of(transitions) + v.sum_of(start) + v.sum_of(end)
+    return path, scores, total < np.inf and scores.sum() > -np.inf
 
 
 @parallel_kernel
