@@ -58,7 +58,7 @@ def kbest_paths(
     forward = forward_scores(emissions, offsets, transitions, start)
     paths, lags = offsets.new_empty(k, len(emissions)), emissions.new_full((len(offsets) - 1, k), -math.inf)
     lags[:, 0] = 0
-    for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // k):
+    for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // (k * transitions.shape[1])):
         tokens = (offsets[sentences] + offsets[sentences + 1] - 1)[:, None] - tokens
         tags, lags[sentences] = _walk_back(forward, tokens, live, transitions.contiguous(), end, k)
         paths[:, tokens[live]] = tags.transpose(0, 1)[:, live]
