@@ -1,10 +1,6 @@
 """`vptorch fit`: train, save and report."""
 
-import time
-from typing import Any
-
 from vptorch.cli.common import answer_help, figures_line
-from vptorch.errors import InputError
 
 HELP = """usage: vptorch fit [--config FILE] [options] --output FOLDER
 
@@ -30,33 +26,9 @@ examples:
   vptorch fit --config configs/conll2003.yaml --output my-model"""
 
 
-def train(command: Any) -> tuple[Any, float]:
-    """Fit a `Command`'s module. Returns the module to keep, the best one if a checkpoint monitors, and the seconds."""
-    from pytorch_lightning.utilities.exceptions import MisconfigurationException
-
-    from vptorch.cli.lightning import open_module
-
-    module, data, trainer = command.model, command.datamodule, command.trainer
-    data.trainer = trainer
-    for split in ("validation", "test"):  # a bad file stops the run before it starts
-        data.examples(split)
-    data.required("train")
-    began = time.perf_counter()
-    try:
-        trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
-    except (MisconfigurationException, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping conditioned on"):
-            raise
-        raise InputError(f"trainer: {error}") from None
-    seconds, best = time.perf_counter() - began, trainer.checkpoint_callback
-    if best is not None and best.monitor and best.best_model_path and trainer.is_global_zero:
-        module = open_module(best.best_model_path)
-    return module, seconds
-
-
 def main(arguments: list[str]) -> None:
     arguments = answer_help(arguments, HELP)
-    from vptorch.cli.lightning import Command, open_module
+    from vptorch.cli.lightning import Command, open_module, train
     from vptorch.training.quiet import hushed
 
     with hushed():

@@ -1,6 +1,7 @@
 """What `fit`, `validate` and `test` share: LightningCLI with this project's defaults."""
 
 import sys
+import time
 from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
@@ -137,6 +138,27 @@ class Command(LightningCLI):
             return super().instantiate_trainer(**options)
         except (ValueError, MisconfigurationException) as error:
             raise InputError(f"trainer: {error}") from None
+
+
+def train(command: Command) -> tuple[Any, float]:
+    """Fit a command's module. Returns the module to keep, the best one if a checkpoint monitors, and the seconds."""
+    module, data = command.model, command.datamodule
+    trainer: Any = command.trainer
+    data.trainer = trainer
+    for split in ("validation", "test"):  # a bad file stops the run before it starts
+        data.examples(split)
+    data.required("train")
+    began = time.perf_counter()
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
+    except (MisconfigurationException, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping conditioned on"):
+            raise
+        raise InputError(f"trainer: {error}") from None
+    seconds, best = time.perf_counter() - began, trainer.checkpoint_callback
+    if best is not None and best.monitor and best.best_model_path and trainer.is_global_zero:
+        module = open_module(best.best_model_path)
+    return module, seconds
 
 
 def open_module(source: str) -> PerceptronModule | GradientModule:

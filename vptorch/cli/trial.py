@@ -13,8 +13,7 @@ import torch
 from pytorch_lightning import Callback
 
 from vptorch.cli import reporting_errors
-from vptorch.cli.fit import train
-from vptorch.cli.lightning import Command
+from vptorch.cli.lightning import Command, train
 from vptorch.data.files import write_atomically
 from vptorch.data.text import Column, Text
 from vptorch.errors import InputError
