@@ -1,9 +1,7 @@
 """Compiling Numba kernels, and running them on tensors with as many threads as torch has."""
 
-import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
@@ -12,8 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vptorch.ops import forks
+from vptorch.ops.cache import enable_caching
+
 PARALLEL_FROM = 100_000  # additions; below it, waking the other threads costs more than it saves
-_first_process = os.getpid()  # OpenMP's threads do not survive a fork
 _lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
 at = np.uint64  # an unsigned index spares Numba's check for negative ones
 inlined = numba.njit(inline="always")
@@ -22,8 +22,7 @@ inlined = numba.njit(inline="always")
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
     """Compile with Numba. The machine code is cached beside the source, or else in the user's cache."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", parallel=parallel)
-    with suppress(RuntimeError):  # neither can be written to
-        compiled.enable_caching()
+    enable_caching(compiled)
     return compiled
 
 
@@ -37,7 +36,7 @@ def array(tensor: Tensor) -> NDArray:
 
 def share_count(pieces: int, additions: int) -> int:
     """Into how many shares to divide `pieces` independent pieces of work."""
-    if additions < PARALLEL_FROM or os.getpid() != _first_process:
+    if additions < PARALLEL_FROM or forks.forked:
         return 1
     return max(1, min(torch.get_num_threads(), pieces))
 
