@@ -55,17 +55,35 @@ def spans_of(tags):
     return spans
 
 
+LETTERS = {
+    "IO": "IIII",
+    "IOB1": "IIII",
+    "IOB2": "BIIB",
+    "IOE1": "IIII",
+    "IOE2": "IIEE",
+    "BIOES": "BIES",
+    "BILOU": "BILU",
+    "BMES": "BMES",
+}
+
+
 def write_spans(spans, length, scheme):
     tags = ["O"] * length
-    begin, inside, end, single = {"IOB1": "IIII", "IOB2": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}[
-        scheme
-    ]
-    for kind, first, last in sorted(spans, key=lambda span: span[1]):
+    begin, inside, end, single = LETTERS[scheme]
+    for kind, first, last in spans:
         letters = [single] if first == last else [begin, *inside * (last - first - 1), end]
-        if scheme == "IOB1" and first and tags[first - 1][2:] == kind:
+        if scheme == "IOB1" and any(other == kind and stop == first - 1 for other, _, stop in spans):
             letters[0] = "B"
+        if scheme == "IOE1" and any(other == kind and start == last + 1 for other, start, _ in spans):
+            letters[-1] = "E"
         tags[first : last + 1] = [f"{letter}-{kind}" for letter in letters]
     return tags
+
+
+def span_corpus(scheme, sentences=40, longest=6):
+    """Noisy sentences with spans of the types x and y, some of which touch."""
+    X, noisy = random_corpus(0, sentences, ["O", "B-x", "I-x", "B-y"], longest)
+    return X, [write_spans(spans_of(row), len(row), scheme) for row in noisy]
 
 
 def random_corpus(seed, sentences=12, tags="xyz", longest=4):

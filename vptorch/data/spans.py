@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from vptorch.data.text import UNKNOWN, Column
+from vptorch.errors import InputError
 from vptorch.ops.packing import boundaries
 
 
@@ -22,39 +24,122 @@ class Position(IntEnum):
     SINGLE = 4
 
 
-#: The letter that a scheme writes at each position. IOB1 writes B only right after a span of the same type.
-SCHEMES = {"IO": "OIIII", "IOB1": "OIIII", "IOB2": "OBIIB", "BIOES": "OBIES", "BILOU": "OBILU", "BMES": "OBMES"}
+#: The letter that a scheme writes at each position. Where the data fits several schemes, it is taken for the first.
+SCHEMES = {
+    "IO": "OIIII",
+    "IOB2": "OBIIB",
+    "IOB1": "OIIII",
+    "IOE2": "OIIEE",
+    "IOE1": "OIIII",
+    "BIOES": "OBIES",
+    "BILOU": "OBILU",
+    "BMES": "OBMES",
+}
+#: The letter that a scheme writes only where two spans of one type touch.
+_PARTING = {"IOB1": "B", "IOE1": "E"}
 POSITIONS = {
     letter: Position(place) for name in ("BIOES", "BILOU", "BMES") for place, letter in enumerate(SCHEMES[name])
 }
-_SPAN_TAG = re.compile(r"(O)|([BIESLUM])(?:[-_](.+))?", re.IGNORECASE | re.DOTALL)
+#: A spelling is the tag that begins a span of type X. In the last one, tags are types without a letter.
+SPELLINGS = ("B-X", "B_X", "b-X", "b_X", "X-B", "X_B", "X-b", "X_b", "X")
+_PREFIXED = re.compile(r"(?P<letter>[BIESLUM])(?:[-_](?P<kind>.+))?", re.IGNORECASE | re.DOTALL)
+_SUFFIXED = re.compile(r"(?:(?P<kind>.+)[-_])?(?P<letter>[BIESLUM])", re.IGNORECASE | re.DOTALL)
+_LAYER_BREAK = re.compile(r"[|+,;\s]+|[/&#](?=[BIESLUM][-_])")
 
 
-def split_tag(tag: str) -> tuple[str, str] | None:
+def letters_of(scheme: str) -> str:
+    """Every letter that a scheme writes inside spans."""
+    return "".join(dict.fromkeys(SCHEMES[scheme][1:] + _PARTING.get(scheme, "")))
+
+
+def split_tag(tag: str, spelling: str = "B-X") -> tuple[str, str] | None:
     """A span tag's letter and type, such as ("B", "creative-work"); None for any other tag."""
-    match = _SPAN_TAG.fullmatch(tag)
-    return ((match[1] or match[2]).upper(), match[3] or "") if match else None
+    if tag in ("O", "o"):
+        return "O", ""
+    if spelling == "X":  # "0", "-" and "_" are other ways to write outside, and no types
+        return ("I", tag) if any(map(str.isalpha, tag)) else None
+    match = (_SUFFIXED if spelling[0] == "X" else _PREFIXED).fullmatch(tag)
+    return (match["letter"].upper(), match["kind"] or "") if match else None
+
+
+def spell_tag(letter: str, kind: str, spelling: str = "B-X") -> str:
+    """The inverse of `split_tag`."""
+    if spelling == "X":
+        return kind or letter
+    letter = letter.lower() if "b" in spelling else letter
+    if not kind:
+        return letter
+    return kind + spelling[1] + letter if spelling[0] == "X" else letter + spelling[1] + kind
+
+
+def spelling_of(labels: Iterable[str], scheme: str = "auto") -> str:
+    """The spelling that most labels have. Only in the scheme "IO" can they be types without a letter."""
+    labels = [label for label in labels if label != UNKNOWN]
+    prefixed, suffixed = (all(split_tag(label, spelling) for label in labels) for spelling in ("B-X", "X-B"))
+    if not prefixed and not suffixed and scheme == "IO" and not mark_spans(labels):
+        return "X"
+    votes: Counter[str] = Counter()
+    for spelling in SPELLINGS[4:8] if suffixed and not prefixed else SPELLINGS[:4]:
+        for label in labels:
+            votes[spelling] += (part := split_tag(label, spelling)) is not None and spell_tag(*part, spelling) == label
+    return max(votes, key=votes.__getitem__, default="B-X")
+
+
+def _split_tags(labels: Sequence[str]) -> set[tuple[str, str] | None]:
+    spelling = spelling_of(labels)
+    return {split_tag(label, spelling) for label in labels}
 
 
 def mark_spans(labels: Sequence[str]) -> bool:
     """Whether a tag set marks spans. `IN`, `EX` and a lone `I` or `S` among other plain tags do not."""
-    parts = {split_tag(label) for label in labels}
+    parts = _split_tags(labels)
     tags = {part for part in parts if part is not None}
     letters, typed = {letter for letter, _ in tags}, {letter for letter, kind in tags if kind}
     if None not in parts:
         return bool(letters & {"B", "I"} or ("O" in letters and typed)) or letters == {"O"}
-    # Span tags with a stray among them: most tags have the form, or one type has both its B and its I.
-    paired = any(kind and letter == "B" and ("I", kind) in tags for letter, kind in tags)
+    # Span tags with a stray among them: most tags have the form, or one type has both its I and its B or E.
+    paired = any(kind and letter in "BE" and ("I", kind) in tags for letter, kind in tags)
     return paired or (bool(letters & {"B", "I"}) and "O" in letters and 2 * len(tags) > len(labels))
 
 
+def check_flat(labels: Collection[str], locate: Callable[[str], str] = lambda _: "labels") -> None:
+    """Refuse stacked tags such as `B-ORG|B-LOC`, which would pass for one span of the type `ORG|B-LOC`."""
+    for label in labels:
+        layers = [split_tag(layer) for layer in _LAYER_BREAK.split(label)]
+        tags = [tag for tag in layers if tag and (tag[1] or tag[0] == "O")]
+        if len(tags) == len(layers) > 1 and any(kind for _, kind in tags):
+            raise InputError(
+                f"{locate(label)}: {label!r} stacks several span tags, and nested spans are not supported. Keep one "
+                "layer of tags, or set scheme to 'plain' to treat each stack as a class"
+            )
+
+
 def scheme_of_letters(labels: Sequence[str]) -> str:
-    """The scheme that the letters alone suggest; telling IOB1 from IOB2 takes data."""
-    letters = {part[0] for part in map(split_tag, labels) if part}
-    for name, telling in {"BILOU": "LU", "BMES": "M", "BIOES": "ES", "IOB2": "B"}.items():
-        if letters & set(telling):
-            return name
-    return "IO"
+    """The scheme that the letters alone suggest; telling IOB1 from IOB2, or IOE1 from IOE2, takes data."""
+    letters = {part[0] for part in _split_tags(labels) if part} - {"O"}
+    return min(SCHEMES, key=lambda scheme: len(letters - set(letters_of(scheme))))
+
+
+def read_labels(labels: Sequence[str], scheme: str) -> tuple[str, str]:
+    """The scheme and the spelling of a list of labels, where `scheme` may be "auto" or "plain"."""
+    if not all(isinstance(label, str) for label in labels):
+        raise InputError(f"labels must be the tags' names as strings, got {labels!r:.60}")
+    if scheme == "auto":
+        check_flat(labels)
+        scheme = scheme_of_letters(labels) if mark_spans(labels) else "plain"
+    spelling = spelling_of(labels, scheme)
+    strays = [label for label in labels if split_tag(label, spelling) is None]
+    if scheme != "plain" and strays and spelling != "X" and not mark_spans(labels):
+        raise InputError(
+            f"scheme is {scheme!r}, but labels such as {strays[0]!r} are no span tags. Types without a letter need "
+            "the scheme 'IO', and plain classes 'plain'"
+        )
+    return scheme, spelling
+
+
+def written_letters(scheme: str) -> Tensor:
+    """For each `Position` in a span, that of the letter which `scheme` writes there."""
+    return torch.tensor([POSITIONS[letter] for letter in SCHEMES[scheme]])
 
 
 @dataclass(frozen=True)
@@ -78,11 +163,11 @@ class Spans:
 
     def letters(self, scheme: str, first: Tensor) -> Tensor:
         """The `Position`s of the letters that `scheme` writes."""
-        written = torch.tensor([POSITIONS[letter] for letter in SCHEMES[scheme]], device=first.device)
-        letters = written[self.positions()]
-        if scheme == "IOB1":
-            letters.masked_fill_(self.starts & ~first & (self.kinds == self.kinds.roll(1)), Position.BEGIN)
-        return letters
+        letters = written_letters(scheme).to(first.device)[self.positions()]
+        if scheme not in _PARTING:
+            return letters
+        touching = self.starts & ~first & (self.kinds == self.kinds.roll(1))
+        return letters.masked_fill_(touching if scheme == "IOB1" else touching.roll(-1), POSITIONS[_PARTING[scheme]])
 
     def last_tokens(self) -> Tensor:
         """For each token, the index of the next one at which a span ends; the last index if there is none."""
@@ -93,8 +178,9 @@ class Spans:
 class SpanReader:
     """Reads spans from indices into `labels`. A label that is no span tag is a one-token span of its own type."""
 
-    def __init__(self, labels: Sequence[str]) -> None:
-        parts = [("O", "") if label == UNKNOWN else split_tag(label) or ("S", label) for label in labels]
+    def __init__(self, labels: Sequence[str], spelling: str | None = None) -> None:
+        spelling = spelling or spelling_of(labels)
+        parts = [("O", "") if label == UNKNOWN else split_tag(label, spelling) or ("S", label) for label in labels]
         self.types = sorted({kind for letter, kind in parts if letter != "O"})
         numbers = {kind: number for number, kind in enumerate(self.types)}
         self.letters = torch.tensor([POSITIONS[letter] for letter, _ in parts], dtype=torch.int64)
@@ -122,29 +208,42 @@ class SpanReader:
         return Spans(spans.starts & proper & proper[spans.last_tokens()], spans.ends, spans.kinds)
 
 
-def scheme_of(corpus: Iterable[tuple[Column, Tensor]]) -> str:
-    """The scheme of span tags, given in pieces with their sentence offsets.
+def misfits(corpus: Iterable[tuple[Column, Tensor]]) -> dict[str, int]:
+    """For each scheme, how many letters and moves it does not allow in tags, given in pieces with their offsets.
 
-    Between IOB2 and IOB1, it is the one that more tags agree with. A tag after an unknown one is no evidence.
+    A move to or from an unknown tag is no evidence.
     """
-    labels: set[str] = set()
-    agreeing = {"IOB2": 0, "IOB1": 0}
+    counts = dict.fromkeys(SCHEMES, 0)
     for tags, offsets in corpus:
-        labels.update(tags.values)
-        reader, first = SpanReader(tags.values), boundaries(offsets, len(tags.codes))[:-1]
-        spans, written = reader(tags.codes, first), reader.letters[tags.codes]
-        telling = first | (tags.numbered([UNKNOWN]) < 0).roll(1)
-        for name in agreeing:
-            agreeing[name] += int(((spans.letters(name, first) == written) & telling).sum())
-    scheme = scheme_of_letters(list(labels))
-    return max(agreeing, key=agreeing.__getitem__) if scheme == "IOB2" else scheme
+        reader, size = SpanReader(tags.values), len(tags.values)
+        spelling, borders = spelling_of(tags.values), boundaries(offsets, len(tags.codes))
+        letters = [(split_tag(tag, spelling) or "O")[0] for tag in tags.values]
+        known = torch.tensor([tag != UNKNOWN for tag in tags.values], dtype=torch.bool)
+        pairs = (tags.codes.roll(1) * size + tags.codes)[~borders[:-1]]
+        moves = pairs.bincount(minlength=size * size).view(size, size) * (known[:, None] & known)
+        uses, firsts, lasts = (tags.codes[at].bincount(minlength=size) for at in (..., borders[:-1], borders[1:]))
+        for scheme in counts:
+            follow, opens, closes = legal_moves(reader, scheme)
+            foreign = torch.tensor([letter not in "O" + letters_of(scheme) for letter in letters], dtype=torch.bool)
+            counts[scheme] += int(moves[~follow].sum() + (uses * foreign + firsts * ~opens + lasts * ~closes).sum())
+    return counts
 
 
-def legal_moves(labels: Sequence[str], scheme: str) -> tuple[Tensor, Tensor, Tensor]:
+def scheme_of(corpus: Iterable[tuple[Column, Tensor]]) -> str:
+    """The scheme that fits span tags best. They come in pieces, with their sentence offsets."""
+    counts = misfits(corpus)
+    return min(counts, key=counts.__getitem__)
+
+
+def legal_moves(reader: SpanReader, scheme: str) -> tuple[Tensor, Tensor, Tensor]:
     """Which label may follow which (previous, next), and which may open and close a sentence (labels,)."""
-    reader = SpanReader(labels)
-    anywhere, begins = torch.ones(len(labels), dtype=torch.bool), reader.letters == Position.BEGIN
+    anywhere, same_type = torch.ones(len(reader.kinds), dtype=torch.bool), reader.kinds[:, None] == reader.kinds
+    begins, inside, ends = (reader.letters == letter for letter in (Position.BEGIN, Position.INSIDE, Position.END))
     if scheme in ("IO", "IOB1"):
-        return ~begins | (reader.kinds[:, None] == reader.kinds), ~begins, anywhere
-    closes = anywhere if scheme == "IOB2" else ~begins & (reader.letters != Position.INSIDE)
+        return ~begins | same_type, ~begins, anywhere
+    if scheme == "IOE1":
+        return ~ends[:, None] | same_type, anywhere, ~ends
+    if scheme == "IOE2":
+        return ~inside[:, None] | reader.joined(), anywhere, ~inside
+    closes = anywhere if scheme == "IOB2" else ~begins & ~inside
     return torch.where(reader.continuing(), reader.joined(), closes[:, None]), ~reader.continuing(), closes

@@ -6,14 +6,30 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from vptorch.data.spans import POSITIONS, SCHEMES, Position, SpanReader, legal_moves, mark_spans, scheme_of, split_tag
-from vptorch.data.text import UNKNOWN, Column, Text
-from vptorch.errors import InputError
+from vptorch.data.spans import (
+    POSITIONS,
+    SCHEMES,
+    SPELLINGS,
+    Position,
+    SpanReader,
+    check_flat,
+    legal_moves,
+    letters_of,
+    mark_spans,
+    misfits,
+    spell_tag,
+    spelling_of,
+    split_tag,
+    written_letters,
+)
+from vptorch.data.text import UNKNOWN, Column, Text, is_text
+from vptorch.errors import InputError, check_choice
 from vptorch.ops.packing import boundaries
 from vptorch.structures.chain import Grammar
 
@@ -22,9 +38,16 @@ MANY_TAGS = 200  # from here on, more tags than words means that the columns are
 FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
 
 
+class Variants(NamedTuple):
+    """A state is written as its entry in `labels` (states,) if `beside` (states, states) holds for its neighbour."""
+
+    labels: Tensor
+    beside: Tensor
+
+
 @dataclass(frozen=True)
 class Tagset:
-    """`seen` are the training data's tags, in `scheme`. The model's own states are in the `inner` scheme.
+    """`seen` are the training data's tags, in `scheme` and `spelling`. The model's states are in the `inner` scheme.
 
     For plain tags both schemes are "plain", and the states are the tags.
     """
@@ -33,6 +56,18 @@ class Tagset:
     inner: str
     seen: list[str]
     outside: bool = False  # whether a token can be outside every span
+    spelling: str = "B-X"
+
+    def __post_init__(self) -> None:
+        check_choice("scheme", self.scheme, ("plain", *SCHEMES))
+        check_choice("inner", self.inner, ("plain",) if self.scheme == "plain" else ("IOB2", "BIOES"))
+        check_choice("outside", self.outside, (False, True))
+        check_choice("spelling", self.spelling, SPELLINGS)
+        valid = isinstance(self.seen, list) and 0 < len(self.seen) <= MAX_TAGS and all(map(is_text, self.seen))
+        if not valid or self.seen != sorted(set(self.seen)):
+            raise InputError(f"the tags must be 1 to {MAX_TAGS:,} different strings in order, got {self.seen!r:.60}")
+        if self.scheme != "plain" and not all(split_tag(tag, self.spelling) for tag in self.seen):
+            raise InputError(f"the scheme is {self.scheme}, but {self.seen!r:.60} are no span tags")
 
     @classmethod
     def recognise(
@@ -45,51 +80,59 @@ class Tagset:
             _check_count(text, len(found))
         if not found - {UNKNOWN}:
             raise InputError("no token has a tag")
-        seen = sorted(found.union(previous.seen if previous else ()) - {UNKNOWN})
-        if previous:
-            scheme, inner = previous.scheme, previous.inner
-        if scheme == "plain" or (scheme == "auto" and not mark_spans(seen)):
+        known = previous.seen if previous else []
+        seen, new = sorted(found.union(known) - {UNKNOWN}), sorted(found - {UNKNOWN, *known})
+        if scheme == "plain" or (previous and previous.scheme == "plain"):
             return cls("plain", "plain", seen)
-        if strays := {tag for tag in seen if split_tag(tag) is None}:
-            text, tag = next((text, tag) for text in texts for tag in _tags(text).values if tag in strays)
-            raise InputError(
-                f"{text.locate(_tags(text).first(tag))}: {tag!r} is not a span tag such as B-X, I-X or O. Correct it, "
-                "or set scheme to 'plain' to treat all tags as plain classes"
-            )
-        reader = SpanReader(seen)
-        if scheme == "auto" or (previous and scheme == "IO"):
-            scheme = scheme_of((_tags(text), text.offsets) for text in texts)
-        if inner == "auto":
+        check_flat(new, partial(_locate, texts))
+        if scheme == "auto" and not previous and not mark_spans(seen):
+            return cls("plain", "plain", seen)
+        spelling = previous.spelling if previous else spelling_of(seen, scheme)
+        _check_spelling(texts, new, spelling)
+        if scheme == "auto":
+            scheme = _recognised_scheme(texts, new, spelling, previous)
+        elif previous:
+            scheme = previous.scheme
+        reader = SpanReader(seen, spelling)
+        if previous:
+            inner = previous.inner
+        elif inner == "auto":
             inner = "BIOES" if len(reader.types) <= FEW_TYPES else "IOB2"
         outside = UNKNOWN in found or bool((reader.kinds < 0).any()) or bool(previous and previous.outside)
-        return cls(scheme, inner, seen, outside)
+        return cls(scheme, inner, seen, outside, spelling)
 
-    def _spelled(self, letters: str) -> list[str]:
-        types = SpanReader(self.seen).types
-        return ["O"] * self.outside + [f"{x}-{kind}" if kind else x for kind in types for x in dict.fromkeys(letters)]
+    def _tags_of(self, scheme: str) -> list[tuple[str, str]]:
+        """The letter and type of every tag that a scheme can write."""
+        inside = [
+            (letter, kind) for kind in SpanReader(self.seen, self.spelling).types for letter in letters_of(scheme)
+        ]
+        return [("O", ""), *inside] if self.outside else inside
 
     @cached_property
     def states(self) -> list[str]:
         """Every position of every type, so that any gold path and any length can be reached."""
-        return self.seen if self.scheme == "plain" else self._spelled(SCHEMES[self.inner][1:])
+        return self.seen if self.scheme == "plain" else [spell_tag(*tag) for tag in self._tags_of(self.inner)]
 
     @cached_property
     def labels(self) -> list[str]:
         """The tags seen, then any more that the scheme can write."""
         if self.scheme == "plain":
             return self.seen
-        spelled = {(POSITIONS[part[0]], part[1]) for part in map(split_tag, self.seen) if part}
-        needed = self._spelled(SCHEMES[self.scheme][1:] + "B" * (self.scheme == "IOB1"))
-        return self.seen + [tag for tag in needed if (POSITIONS[tag[0]], tag[2:]) not in spelled]
+        parts = (split_tag(tag, self.spelling) for tag in self.seen)
+        seen = {(POSITIONS[part[0]], part[1]) for part in parts if part}
+        unseen = [
+            (letter, kind) for letter, kind in self._tags_of(self.scheme) if (POSITIONS[letter], kind) not in seen
+        ]
+        return self.seen + [spell_tag(*tag, self.spelling) for tag in unseen]
 
     @cached_property
     def state_reader(self) -> SpanReader:
-        return SpanReader(self.states)
+        return SpanReader(self.states, "B-X")
 
     @cached_property
     def _label_reader(self) -> SpanReader:
         """It has the same types as the states'. Index −1 is the unknown tag, which it takes for outside."""
-        return SpanReader([*self.labels, UNKNOWN])
+        return SpanReader([*self.labels, UNKNOWN], self.spelling)
 
     def _numbered(self, text: Text) -> Tensor:
         tags = _tags(text)
@@ -115,30 +158,50 @@ class Tagset:
         # Beside an unknown tag, a span may go on; where the scheme would have marked its edge, it must.
         open_before = unknown.roll(1) & ~borders[:-1] & self._label_reader.continuing()[tags]
         open_after = unknown.roll(-1) & ~borders[1:] & (letters < Position.END)
-        starts = (spans.starts & ~open_before)[:, None] != states.continuing()
-        ends = (spans.ends & ~open_after)[:, None] == (states.letters >= Position.END)
-        starts |= (open_before & (self.scheme in ("IO", "IOB1")))[:, None]
-        ends |= (open_after & (self.scheme in ("IO", "IOB1", "IOB2")))[:, None] | (self.inner == "IOB2")
-        return (spans.kinds[:, None] == states.kinds) & ((starts & ends) | (states.kinds < 0)) | unknown[:, None]
+        begin, inside, end = tuple(SCHEMES[self.scheme][1:4])
+        may_start, may_end = (open_before & (begin == inside))[:, None], (open_after & (end == inside))[:, None]
+        starts, ends = (spans.starts & ~open_before)[:, None], (spans.ends & ~open_after)[:, None]
+        edges = may_start | (starts != states.continuing())
+        if self.inner == "BIOES":
+            edges &= may_end | (ends == (states.letters >= Position.END))
+        allowed = (spans.kinds[:, None] == states.kinds) & (edges | (states.kinds < 0)) | unknown[:, None]
+        # The end of a span also shows in the next state, and in IOB2 only there.
+        next_states = may_end | (ends != states.continuing()) | ((spans.kinds < 0) | borders[1:])[:, None]
+        return allowed & next_states.roll(1, 0)
 
     @property
-    def looks_ahead(self) -> bool:
-        """Whether a state's label depends on the next state."""
-        return self.inner == "IOB2" and self.scheme not in ("IO", "IOB1", "IOB2")
+    def neighbour(self) -> int:
+        """Where the state lies that a state's label also depends on: −1 before it, 1 after it, or 0 for none."""
+        if self.scheme == "IOB1":
+            return -1
+        return int(self.scheme == "IOE1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")))
 
     def decode(self, states: Tensor, offsets: Tensor) -> Tensor:
         """Indices into `labels` for a legal path of states."""
-        if self.scheme == "IOB1" or self.looks_ahead:
+        if self.neighbour:
             return _rewrite(states, offsets, self.state_reader, self._label_reader, self.scheme)
         return self.label_of_state.to(states.device).index_select(0, states)
 
     @cached_property
     def label_of_state(self) -> Tensor:
-        """The label that each state is written as, where its neighbours do not matter."""
+        """The label that each state is written as, unless it has one of the `variants`."""
         if self.scheme == "plain":
             return torch.arange(len(self.states))
-        letters = torch.tensor([POSITIONS[letter] for letter in SCHEMES[self.scheme]])
-        return self._label_reader.numbers[self.state_reader.kinds, letters[self.state_reader.letters]]
+        positions = self.state_reader.letters
+        if self.inner == "IOB2":  # the span ends here
+            positions = torch.tensor([Position.OUTSIDE, Position.SINGLE, Position.END])[positions]
+        return self._label_reader.numbers[self.state_reader.kinds, written_letters(self.scheme)[positions]]
+
+    @cached_property
+    def variants(self) -> Variants:
+        """For a scheme with a `neighbour`: how states are written when that has their type."""
+        reader, numbers = self.state_reader, self._label_reader.numbers
+        follow = legal_moves(reader, self.inner)[0] & (reader.kinds[:, None] == reader.kinds) & (reader.kinds >= 0)
+        if self.scheme == "IOB1":
+            return Variants(numbers[reader.kinds, Position.BEGIN], (follow & ~reader.joined()).T)
+        if self.scheme == "IOE1":
+            return Variants(numbers[reader.kinds, Position.END], follow & ~reader.joined())
+        return Variants(numbers[reader.kinds, written_letters(self.scheme)[reader.letters]], reader.joined())
 
     def grammar(self, parts: bool) -> Grammar:
         holders = self._parts() if parts else {state: [number] for number, state in enumerate(self.states)}
@@ -148,7 +211,7 @@ class Tagset:
         anywhere = torch.ones(len(self.states), dtype=torch.bool)
         moves = anywhere[:, None] & anywhere, anywhere, anywhere
         if self.scheme != "plain":
-            moves = legal_moves(self.states, self.inner)
+            moves = legal_moves(self.state_reader, self.inner)
         if self.scheme == "IO":  # it cannot part two spans of one type
             kinds = self.state_reader.kinds
             moves[0].logical_and_(self.state_reader.joined() | (kinds[:, None] != kinds) | (kinds < 0))
@@ -175,6 +238,44 @@ class Tagset:
 def _tags(text: Text) -> Column:
     assert text.tags is not None
     return text.tags
+
+
+def _locate(texts: Iterable[Text], tag: str) -> str:
+    text = next(text for text in texts if tag in _tags(text).values)
+    return text.locate(_tags(text).first(tag))
+
+
+def _check_spelling(texts: Iterable[Text], tags: list[str], spelling: str) -> None:
+    examples = ", ".join(dict.fromkeys(spell_tag(letter, "X", spelling) for letter in "BI"))
+    for tag in tags:
+        # Among types without a letter, E-MAIL is a type, but B-PER and I-PER are in another spelling.
+        lettered = spelling == "X" and tag[:2] in ("B-", "I-")
+        if lettered or split_tag(tag, spelling) is None:
+            raise InputError(
+                f"{_locate(texts, tag)}: {tag!r} is not a span tag such as {examples} or O. Correct it, or set scheme "
+                "to 'plain' to treat all tags as plain classes"
+            )
+
+
+def _recognised_scheme(texts: Iterable[Text], new: list[str], spelling: str, previous: Tagset | None) -> str:
+    """The scheme of a corpus whose `new` tags are span tags. It is refused if they would come back as others."""
+    letters = {tag: part[0] for tag in new if (part := split_tag(tag, spelling)) and part[0] != "O"}
+    if previous and (previous.scheme != "IO" or set(letters.values()) <= {"I"}):  # IO may be a part of any scheme
+        scheme, misfit = previous.scheme, 0
+    else:
+        scheme, misfit = min(misfits((_tags(text), text.offsets) for text in texts).items(), key=lambda item: item[1])
+    remedy = "Correct the tags, or set scheme to the one that they should be rewritten in, or to 'plain'"
+    for tag, letter in letters.items():
+        if letter not in letters_of(scheme):
+            rest = f"the model's scheme is {scheme}" if previous else f"the other tags are {scheme}. {remedy}"
+            raise InputError(f"{_locate(texts, tag)}: {tag!r} has a letter that does not belong here: {rest}")
+    edges = {letter for letter in letters_of(scheme) if POSITIONS[letter] != Position.INSIDE}
+    if misfit and not previous and (missing := edges - set(letters.values())):
+        raise InputError(
+            f"the tags follow no known scheme: they are closest to {scheme}, which would write the letter "
+            f"{min(missing)}, and they never do. {remedy}"
+        )
+    return scheme
 
 
 def _check_count(text: Text, count: int) -> None:

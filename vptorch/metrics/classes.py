@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from vptorch.data.spans import SCHEMES, SpanReader, mark_spans, scheme_of_letters
+from vptorch.data.spans import SCHEMES, SpanReader, check_flat, read_labels
 from vptorch.data.text import Column
 from vptorch.errors import InputError, check_choice
 from vptorch.metrics.ranking import ranking_figures
@@ -64,8 +64,8 @@ class SpanF1(Accuracy):
     Args:
         labels: The tag of each index.
         strict: Count only spans that are well formed in the scheme; conlleval also accepts `I-X` after `O`.
-        scheme: "auto" goes by the labels, and takes B and I for IOB2. Or "plain", "IO", "IOB1", "IOB2", "BIOES",
-            "BILOU" or "BMES".
+        scheme: "auto" goes by the labels, and takes B and I for IOB2, and I and E for IOE2. Or "plain", "IO", "IOB1",
+            "IOB2", "IOE1", "IOE2", "BIOES", "BILOU" or "BMES". In "IO", labels may be types without a letter.
     """
 
     spans: Tensor
@@ -73,10 +73,11 @@ class SpanF1(Accuracy):
     def __init__(self, labels: Sequence[str], strict: bool = False, scheme: str = "auto", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         check_choice("scheme", scheme, ("auto", "plain", *SCHEMES))
-        if scheme == "auto":
-            scheme = scheme_of_letters(labels) if mark_spans(labels) else "plain"
-        self.labels, self.strict, self.scheme = list(labels), strict, scheme
-        self.reader = SpanReader([] if scheme == "plain" else labels)
+        self.labels, self.strict = list(labels), strict
+        self.scheme, self.spelling = read_labels(self.labels, scheme)
+        if strict and self.scheme == "plain":
+            raise InputError("strict has no effect on plain tags, which are scored by token accuracy")
+        self.reader = SpanReader([] if self.scheme == "plain" else self.labels, self.spelling)
         self.add_state("spans", torch.zeros(3, len(self.reader.types) + 1, dtype=torch.int64), "sum")
 
     def update(self, preds: Tags, target: Tags, mask: Tensor | None = None, offsets: Tensor | None = None) -> None:
@@ -107,7 +108,10 @@ class SpanF1(Accuracy):
         tags = Column.of(chain(*preds, *target))
         if not all(isinstance(tag, str) for tag in tags.values):
             raise InputError("lists must hold tags as strings; give label indices as tensors")
-        reader = self.reader if self.scheme == "plain" else SpanReader(tags.values)
+        reader = self.reader
+        if self.scheme != "plain":
+            check_flat(tags.values, lambda _: "preds and target")
+            reader = SpanReader(tags.values, self.spelling)
         codes = tags.codes.to(self.device).view(2, sum(lengths))
         return codes[0], codes[1], offsets_of(codes.new_tensor(lengths)), reader
 

@@ -7,7 +7,16 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from vptorch.data.spans import SCHEMES, SpanReader, legal_moves, mark_spans, scheme_of_letters
+from vptorch.data.spans import (
+    SCHEMES,
+    SpanReader,
+    check_flat,
+    legal_moves,
+    letters_of,
+    mark_spans,
+    read_labels,
+    split_tag,
+)
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.nn.posterior import Span, sample_paths, span_probabilities
 from vptorch.ops.checks import check_layout, check_reachable, check_scores, checked_lattice, has_values, shaped_lattice
@@ -34,11 +43,12 @@ class CRF(nn.Module):
     Args:
         num_tags: The number of tags.
         labels: Their names. If they mark spans, paths that their scheme does not allow are forbidden.
-        scheme: "auto" goes by the labels, and takes B and I for IOB2; "plain" forbids nothing. Or "IO", "IOB1",
-            "IOB2", "BIOES", "BILOU" or "BMES".
+        scheme: "auto" goes by the labels, and takes B and I for IOB2, and I and E for IOE2; "plain" forbids nothing.
+            Or "IO", "IOB1", "IOB2", "IOE1", "IOE2", "BIOES", "BILOU" or "BMES".
     """
 
     forbidden: Tensor | None
+    spelling = "B-X"
 
     def __init__(self, num_tags: int, labels: Sequence[str] | None = None, scheme: str = "auto") -> None:
         super().__init__()
@@ -50,9 +60,9 @@ class CRF(nn.Module):
         self.transitions = nn.Parameter(torch.zeros(num_tags, num_tags))
         self.start, self.end = nn.Parameter(torch.zeros(num_tags)), nn.Parameter(torch.zeros(num_tags))
         forbidden = None
-        if labels is not None and scheme != "plain" and mark_spans(labels):
-            follow, opens, closes = legal_moves(labels, scheme_of_letters(labels) if scheme == "auto" else scheme)
-            forbidden = ~torch.cat([follow, opens[None], closes[None]])
+        if self.labels is not None:
+            scheme, self.spelling = read_labels(self.labels, scheme)
+            forbidden = None if scheme == "plain" else _forbidden(self.labels, scheme, self.spelling)
         self.register_buffer("forbidden", forbidden, persistent=False)
 
     def extra_repr(self) -> str:
@@ -162,13 +172,14 @@ class CRF(nn.Module):
         self, emissions: Tensor, mask: Tensor | None = None, tags: Tensor | None = None, forced: Tensor | None = None
     ) -> list[list[Span]]:
         """The spans of `tags`, by default the best path, each with the probability of exactly that span."""
-        if self.labels is None or not mark_spans(self.labels):
+        if self.labels is None or not (self.spelling == "X" or mark_spans(self.labels)):
             raise InputError(f"spans need labels such as B-X and I-X, but this head's labels are {self.labels}")
+        check_flat(self.labels)
         scores, live, transitions, end = self._posterior(emissions, mask, forced)
         tags = self.decode(emissions, mask, forced) if tags is None else tags
         check_layout("tags", tags, live.shape, live.device)
         _check_range("tags", tags, live, self.num_tags)
-        return span_probabilities(scores, live, transitions, end, tags, SpanReader(self.labels))
+        return span_probabilities(scores, live, transitions, end, tags, SpanReader(self.labels, self.spelling))
 
     def _posterior(
         self, emissions: Tensor, mask: Tensor | None, forced: Tensor | None
@@ -237,6 +248,16 @@ class SoftmaxHead(CRF):
         emissions, mask, transitions, start, _ = lattice
         free = torch.zeros_like(start)
         return super()._losses((emissions, mask, torch.zeros_like(transitions), free, free), tags)
+
+
+def _forbidden(labels: list[str], scheme: str, spelling: str) -> Tensor:
+    """(tags + 2, tags): the moves that a scheme does not allow, then the first and the last tags that it does not."""
+    for label in labels:
+        letter, kind = split_tag(label, spelling) or ("O", "")
+        if kind and letter not in letters_of(scheme):
+            raise InputError(f"the label {label!r} has a letter that {scheme} lacks; name their scheme, or 'plain'")
+    follow, opens, closes = legal_moves(SpanReader(labels, spelling), scheme)
+    return ~torch.cat([follow, opens[None], closes[None]])
 
 
 def _allowing(emissions: Tensor, allowed: Tensor) -> Tensor:

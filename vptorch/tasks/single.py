@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-import torch
 
 from vptorch.data.text import MAX_TOKEN_LENGTH
 from vptorch.ops import chain_numba
@@ -26,11 +24,12 @@ class SentenceTagger:
         self._hashes: dict[Any, bytes] = {}
         tagset = task.schema.tagset
         self._labels = [tagset.labels[label] for label in tagset.label_of_state.tolist()]
-        self._after: list[list[str]] | None = None
-        if tagset.scheme == "IOB1":  # a label depends on the state before
-            pairs = torch.tensor(list(product(range(len(tagset.states)), repeat=2))).flatten()
-            labels = tagset.decode(pairs, torch.arange(0, len(pairs) + 1, 2))[1::2].view(len(tagset.states), -1)
-            self._after = [[tagset.labels[label] for label in row] for row in labels.tolist()]
+        self._neighbour, self._variants = tagset.neighbour, {}
+        if tagset.neighbour:
+            labels, beside = tagset.variants
+            self._variants = {
+                (state, other): tagset.labels[labels[state]] for state, other in beside.nonzero().tolist()
+            }
 
     @classmethod
     def of(cls, model: Model) -> SentenceTagger | None:
@@ -40,7 +39,7 @@ class SentenceTagger:
             return None
         sparse = task.inputs.sparse
         plain = task.width and sparse.keys.views and not (task.inputs.dense or sparse.buckets or sparse.reads_mentions)
-        return cls(model, task) if plain and not task.schema.tagset.looks_ahead else None
+        return cls(model, task) if plain else None
 
     def __call__(self, sentence: Any) -> list[str] | None:
         """None if the sentence needs the general path, which also reports any fault in it."""
@@ -55,9 +54,10 @@ class SentenceTagger:
         offsets = np.array((0, len(sentence)))
         ids = self.featurizer.of_sentence(hashes, offsets)
         states = chain_numba.decode(ids, offsets, self._weights, self._tables).tolist()
-        if (after := self._after) is None:
+        if not self._neighbour:
             return [self._labels[state] for state in states]
-        return [self._labels[states[0]]] + [after[before][state] for before, state in pairwise(states)]
+        neighbours = [-1, *states[:-1]] if self._neighbour < 0 else [*states[1:], -1]
+        return [self._variants.get(pair) or self._labels[pair[0]] for pair in zip(states, neighbours, strict=True)]
 
     def _hashed(self, token: Any) -> bytes:
         cells = (token,) if type(token) is str else token
