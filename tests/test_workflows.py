@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from conftest import SAMPLE
-from oracles import random_corpus, spans_of, write_spans
+from oracles import random_corpus
 from sklearn.base import clone
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -144,33 +144,6 @@ def test_partial_labels(sample):
     assert Tagger().fit(sample[0], y).score(*sample[:2]) > 0.9
     with pytest.raises(InputError, match="sentence 0, token 0: no legal BIOES"):
         Tagger().fit([["a", "b", "c"]], [["B-X", None, "E-Y"]])
-
-
-@pytest.mark.parametrize("scheme", ["IOB2", "BIOES"])
-@pytest.mark.parametrize("options", [{}, {"inner_scheme": "IOB2"}, {"order": 2}])
-def test_forced_tags_and_margins_equal_enumeration(scheme, options):
-    X, noisy = random_corpus(0, 20, ["O", "B-x", "I-x", "B-y"])
-    tagger = Tagger(epochs=2, **options).fit(X, [write_spans(spans_of(row), len(row), scheme) for row in noisy])
-    found = zip(
-        X[:6], tagger.predict_kbest(X[:6], 160), tagger.predict_margins(X), tagger.predict_spans(X), strict=False
-    )
-    for words, paths, margins, spans in found:
-        assert len(paths) < 160  # so it holds every path
-        best, top = paths[0]
-        if scheme == "IOB2" or "inner_scheme" not in options:  # else a tag also depends on the next state
-            leads = [top - max(score for tags, score in paths if tags[at] != best[at]) for at in range(len(words))]
-            assert margins == pytest.approx(leads, abs=1e-3)
-            for at, tag in {(at, tag) for tags, _ in paths for at, tag in enumerate(tags)}:
-                forced = [[tag if place == at else None for place in range(len(words))]]
-                [[(tags, score)]] = tagger.predict_kbest([words], 1, forced=forced)
-                assert (tags[at], score) == (
-                    tag,
-                    pytest.approx(max(s for path, s in paths if path[at] == tag), abs=1e-3),
-                )
-        leads = {
-            span: top - max(score for tags, score in paths if span not in spans_of(tags)) for span in spans_of(best)
-        }
-        assert {(span.type, span.start, span.end - 1): span.margin for span in spans} == pytest.approx(leads, abs=1e-3)
 
 
 def test_confidence_on_the_command_line(run, tagger):

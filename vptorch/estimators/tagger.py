@@ -9,7 +9,7 @@ from vptorch.data.text import Text
 from vptorch.errors import InputError
 from vptorch.estimators.base import Estimator
 from vptorch.tasks import inspection
-from vptorch.tasks.confidence import Margins, Span, kbest
+from vptorch.tasks.confidence import Margins, Span, kbest, vote_shares
 from vptorch.tasks.single import SentenceTagger
 from vptorch.tasks.tagging import Tagging
 
@@ -167,11 +167,7 @@ class Tagger(Estimator):
 
     def vote_shares(self, X: Sentences, max_voters: int | None = None, **given: Any) -> list[list[float]]:
         """For each token, the share of the votes that went to its tag in the "voted" prediction."""
-        model, text = self._model, self._text(X, **given)
-        task, shares = cast(Tagging, model.task), model.vote_shares(text, max_voters)
-        labels = task.schema.tagset.label_of_state
-        states = task.structure.elect(shares.to(model.device), task.encode(text).to(model.device)).cpu()
-        return text.by_sentence((shares * (labels == labels[states, None])).sum(1).tolist())
+        return vote_shares(self._model, self._text(X, **given), max_voters)
 
     def top_features(self, count: int = 10) -> dict[str, inspection.Ranked]:
         """For each of the model's own tags, the features that speak most for it, by name and with their weights."""

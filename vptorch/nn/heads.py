@@ -19,7 +19,15 @@ from vptorch.data.spans import (
 )
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.nn.posterior import Span, sample_paths, span_probabilities
-from vptorch.ops.checks import check_layout, check_reachable, check_scores, checked_lattice, has_values, shaped_lattice
+from vptorch.ops.checks import (
+    check_layout,
+    check_path_count,
+    check_reachable,
+    check_scores,
+    checked_lattice,
+    has_values,
+    shaped_lattice,
+)
 from vptorch.ops.kbest import viterbi_kbest
 from vptorch.ops.partition import expected_counts, log_partition
 from vptorch.ops.partition_torch import previous_tags, step_scores
@@ -165,7 +173,7 @@ class CRF(nn.Module):
         generator: torch.Generator | None = None,
     ) -> Tensor:
         """Paths (batch, count, length) drawn with their probabilities, −1 where masked."""
-        check_count("count", count)
+        check_path_count("count", count)
         return sample_paths(*self._posterior(emissions, mask, forced), count, generator)
 
     def spans(

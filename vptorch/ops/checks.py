@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_count
 
+MAX_PATHS = 100_000  # of one sentence, in a k-best list or a sample
 Lattice = tuple[Tensor, Tensor | None, Tensor, Tensor, Tensor]  # emissions, mask, transitions, start, end
 
 
@@ -15,6 +16,12 @@ def has_values(tensor: Tensor) -> bool:
     if torch.compiler.is_compiling() or not tensor.numel():
         return False
     return tensor.is_cpu or not (tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()))
+
+
+def check_path_count(name: str, count: int) -> None:
+    check_count(name, count)
+    if count > MAX_PATHS:
+        raise InputError(f"{name} is {count:,}, which is past the limit of {MAX_PATHS:,} paths a sentence")
 
 
 def check_layout(name: str, tensor: Tensor, shape: tuple[int, ...], device: torch.device) -> None:
@@ -63,7 +70,7 @@ def check_scores(emissions: Tensor, mask: Tensor | None, transitions: Tensor, st
 def checked_lattice(
     emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
 ) -> Lattice:
-    """Both checks."""
+    """A lattice whose shapes and scores are checked, without gradients."""
     return for_search(*shaped_lattice(emissions, transitions, mask, start, end))
 
 

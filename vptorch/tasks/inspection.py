@@ -1,6 +1,7 @@
 """What a linear model has learnt: features and transitions by name, and why a token got its tag."""
 
 import math
+from numbers import Integral
 from typing import Any, cast
 
 import torch
@@ -74,16 +75,16 @@ def explain(model: Model, text: Text, token: int) -> dict[str, Any]:
 
     The reasons sum to the margin. The last one holds the transitions, and all that changes at other tokens.
     """
-    if not 0 <= token < text.tokens:
-        raise InputError(f"the token must be from 0 to {text.tokens - 1}, got {token}")
-    task, margins = cast(Tagging, model.task), Margins(model, text, model.averaged)
-    tagset, state = task.schema.tagset, int(margins.states[token])
-    others = margins.shortfalls[token].masked_fill(tagset.label_of_state == tagset.label_of_state[state], math.inf)
-    margin, rival = others.min(0)
+    if not isinstance(token, Integral) or not 0 <= token < text.tokens:
+        raise InputError(f"the token must be from 0 to {text.tokens - 1}, got {token!r}")
+    task, rivals = cast(Tagging, model.task), Margins(model, text, model.averaged).by_label
+    tagset = task.schema.tagset
+    label = tagset.decode(rivals.path, text.offsets)[token]
+    margin, rival = rivals.gaps[token].masked_fill(rivals.labels == label, math.inf).min(0)
     if margin == math.inf:
         raise InputError("this token has only one possible tag")
     parts = _tag_parts(task)
-    gains = model.averaged[: task.structure.features].cpu() @ (parts[state] - parts[rival])
+    gains = model.averaged[: task.structure.features].cpu() @ (parts[rivals.path[token]] - parts[rivals.states[rival]])
     matrix: Any = task.encode(text).inputs[token : token + 1]
     sparse: Any = matrix.sparse if isinstance(matrix, Joined) else matrix
     rows = sparse.ids.flatten().long()
@@ -93,10 +94,5 @@ def explain(model: Model, text: Text, token: int) -> dict[str, Any]:
         reasons.append(("(dense vector)", float(matrix.dense.values[0] @ gains[matrix.split :])))
     reasons.sort(key=lambda reason: -abs(reason[1]))
     reasons.append(("(transitions and neighbours)", float(margin) - sum(amount for _, amount in reasons)))
-    tag = tagset.labels[tagset.decode(margins.states, text.offsets)[token]]
-    return {
-        "tag": tag,
-        "runner_up": tagset.labels[tagset.label_of_state[rival]],
-        "margin": float(margin),
-        "reasons": reasons,
-    }
+    tag, runner_up = tagset.labels[label], tagset.labels[rivals.labels[rival]]
+    return {"tag": tag, "runner_up": runner_up, "margin": float(margin), "reasons": reasons}
