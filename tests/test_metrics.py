@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import spans_of, write_spans
 from sklearn.metrics import ndcg_score
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from vptorch.metrics import RankingMetrics, SpanF1
 
@@ -92,3 +94,23 @@ def test_ndcg_equals_scikit_learn():
     grades, scores = draw.integers(3, size=(6, 30)), draw.integers(-5, 3, (6, 30)).astype(float)
     result = RankingMetrics()(scores.ravel(), grades.ravel(), np.arange(6).repeat(30))
     assert result["ndcg"].item() == pytest.approx(ndcg_score(2**grades - 1, scores, k=10))
+
+
+class WithoutFloat64(TorchDispatchMode):
+    """Makes the meta device refuse float64, as Apple's MPS does."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        for leaf in tree_leaves(result):
+            assert not (isinstance(leaf, torch.Tensor) and leaf.is_meta and leaf.dtype == torch.float64), function
+        return result
+
+
+def test_metrics_need_no_float64_on_the_device():
+    tags, offsets = torch.tensor([1, 0, 2], device="meta"), torch.tensor([0, 3], device="meta")
+    with WithoutFloat64():
+        spans, ranking = SpanF1(LABELS).to("meta"), RankingMetrics().to("meta")
+        spans.update(tags, tags, offsets=offsets)
+        ranking.update(np.array([0.5, 0.25]), np.array([0, 1]), [7, 7])
+        figures = spans.figures() | ranking.figures()
+    assert [(value.is_meta, value.dtype) for value in figures.values()] == [(True, torch.float32)] * 7

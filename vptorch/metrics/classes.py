@@ -11,12 +11,14 @@ from torchmetrics import Metric
 
 from vptorch.data.spans import SCHEMES, SpanReader, check_flat, read_labels
 from vptorch.data.text import Column
-from vptorch.errors import InputError, check_choice
+from vptorch.errors import InputError, check_choice, check_count
+from vptorch.metrics.precision import widest_float
 from vptorch.metrics.ranking import ranking_figures
 from vptorch.metrics.spans import count_spans, span_figures
 from vptorch.ops.packing import boundaries, group, offsets_of
 
 Tags = Tensor | Sequence[Sequence[str]]
+RANKING_UNITS = 1 << 36  # in a figure of 1. Whole numbers add up exactly on any device, here to 2^27 queries
 
 
 class _Figures(Metric):
@@ -51,7 +53,7 @@ class Accuracy(_Figures):
         return next(iter(self._figures().values())).float()
 
     def _figures(self) -> dict[str, Tensor]:
-        return {"accuracy": self.right.double() / self.total.clamp(min=1)}
+        return {"accuracy": self.right.to(widest_float(self.device)) / self.total.clamp(min=1)}
 
 
 class SpanF1(Accuracy):
@@ -149,13 +151,15 @@ class RankingMetrics(_Figures):
 
     def __init__(self, top_k: int | None = 10, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        check_count("top_k", 1 if top_k is None else top_k)
         self.top_k = top_k
-        self.add_state("sums", torch.zeros(3, dtype=torch.float64), "sum")
+        self.add_state("sums", torch.zeros(3, dtype=torch.int64), "sum")
         self.add_state("queries", torch.tensor(0), "sum")
 
     def update(self, preds: Any, target: Any, qid: Any = None, offsets: Tensor | None = None) -> None:
         """Add whole queries: a score, a grade and a query id per row, in any order, or rows divided by `offsets`."""
-        preds, target = torch.as_tensor(preds, device=self.device), torch.as_tensor(target, device=self.device)
+        device = self.device if widest_float(self.device) == torch.float64 else torch.device("cpu")
+        preds, target = torch.as_tensor(preds, device=device), torch.as_tensor(target, device=device)
         if offsets is None:
             queries = np.asarray(qid.cpu() if isinstance(qid, Tensor) else qid)
             if not preds.shape == target.shape == queries.shape == (len(preds),):
@@ -163,13 +167,15 @@ class RankingMetrics(_Figures):
                 raise InputError(f"preds, target and qid must each have one value per row, got shapes {shapes}")
             if preds.isnan().any():
                 raise InputError(f"preds[{int(preds.isnan().nonzero()[0])}] is NaN")
-            order, offsets = group(torch.from_numpy(np.unique(queries, return_inverse=True)[1]).to(self.device))
+            order, offsets = group(torch.from_numpy(np.unique(queries, return_inverse=True)[1]).to(device))
             preds, target = preds[order], target[order]
-        self.sums += torch.stack(list(ranking_figures(preds, target, offsets, self.top_k).values())).sum(1)
+        sums = torch.stack(list(ranking_figures(preds, target, offsets.to(device), self.top_k).values())).sum(1)
+        self.sums += (sums * RANKING_UNITS).round().long().to(self.device)
         self.queries += len(offsets) - 1
 
     def compute(self) -> dict[str, Tensor]:
         return self._figures()
 
     def _figures(self) -> dict[str, Tensor]:
-        return dict(zip(("map", "mrr", "ndcg"), self.sums / self.queries.clamp(min=1), strict=True))
+        means = self.sums.to(widest_float(self.device)) / RANKING_UNITS / self.queries.clamp(min=1)
+        return dict(zip(("map", "mrr", "ndcg"), means, strict=True))

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from vptorch.data.spans import SpanReader, Spans
 from vptorch.data.text import Column
+from vptorch.metrics.precision import widest_float
 from vptorch.ops.packing import boundaries, owners
 
 
@@ -22,7 +23,7 @@ def count_spans(predicted: Spans, gold: Spans, types: int) -> Tensor:
 
 def span_figures(counts: Tensor) -> dict[str, Tensor]:
     """F1, precision and recall from (3, ...) counts; 0 where they are undefined."""
-    correct, predicted, gold = counts.double()
+    correct, predicted, gold = counts.to(widest_float(counts.device))
     return {
         "f1": 2 * correct / (predicted + gold).clamp(min=1),
         "precision": correct / predicted.clamp(min=1),
