@@ -1,8 +1,8 @@
 """The CRF, perceptron and softmax heads."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from vptorch.data.spans import (
     split_tag,
 )
 from vptorch.errors import InputError, check_choice, check_count, check_number
+from vptorch.nn.initialisation import ZeroInitialised
 from vptorch.nn.posterior import Span, sample_paths, span_probabilities
 from vptorch.ops.checks import (
     check_layout,
@@ -37,7 +38,7 @@ IGNORE = -100
 Lattice = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # emissions, mask, transitions, start, end
 
 
-class CRF(nn.Module):
+class CRF(ZeroInitialised):
     """A linear-chain conditional random field.
 
     Emissions are (batch, length, tags). A `mask` (batch, length) may have any pattern: masked positions count as
@@ -55,7 +56,10 @@ class CRF(nn.Module):
             Or "IO", "IOB1", "IOB2", "IOE1", "IOE2", "BIOES", "BILOU" or "BMES".
     """
 
+    # The constraints are no buffer, since one that is not saved comes back as garbage from loaders that build a model
+    # on the meta device. They stay on the CPU, with a copy on the device where they were last used.
     forbidden: Tensor | None
+    _forbidden_copy: Tensor | None = None
     spelling = "B-X"
 
     def __init__(self, num_tags: int, labels: Sequence[str] | None = None, scheme: str = "auto") -> None:
@@ -67,11 +71,17 @@ class CRF(nn.Module):
         self.num_tags, self.labels = num_tags, None if labels is None else list(labels)
         self.transitions = nn.Parameter(torch.zeros(num_tags, num_tags))
         self.start, self.end = nn.Parameter(torch.zeros(num_tags)), nn.Parameter(torch.zeros(num_tags))
-        forbidden = None
+        self.forbidden = None
         if self.labels is not None:
             scheme, self.spelling = read_labels(self.labels, scheme)
-            forbidden = None if scheme == "plain" else _forbidden(self.labels, scheme, self.spelling)
-        self.register_buffer("forbidden", forbidden, persistent=False)
+            with torch.device("cpu"):
+                self.forbidden = None if scheme == "plain" else _forbidden(self.labels, scheme, self.spelling)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        if self.forbidden is not None:  # now, so that no captured or compiled step has to copy them
+            self._copied(self.forbidden, self.transitions.device)
+        return self
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"
@@ -216,8 +226,18 @@ class CRF(nn.Module):
             emissions = _allowing(emissions, forced)
         if self.forbidden is None:
             return emissions, self.transitions, mask, self.start, self.end
-        steps = torch.cat([self.transitions, self.start[None], self.end[None]]).masked_fill(self.forbidden, -math.inf)
+        steps = torch.cat([self.transitions, self.start[None], self.end[None]])
+        steps = steps.masked_fill(self._copied(self.forbidden, steps.device), -math.inf)
         return emissions, steps[:-2], mask, steps[-2], steps[-1]
+
+    def _copied(self, forbidden: Tensor, device: torch.device) -> Tensor:
+        if (copy := self._forbidden_copy) is not None and copy.device == device:
+            return copy
+        if torch.compiler.is_compiling() or forbidden.device == device:
+            return forbidden.to(device)
+        with torch.inference_mode(False):  # training may follow
+            self._forbidden_copy = copy = forbidden.to(device)
+        return copy
 
 
 class PerceptronHead(CRF):
