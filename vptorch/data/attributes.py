@@ -1,7 +1,10 @@
 """Tokens that name their own features, as sklearn-crfsuite's do."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from itertools import chain, repeat
 from numbers import Real
 from operator import itemgetter
@@ -15,6 +18,7 @@ from vptorch.errors import InputError
 from vptorch.ops.packing import offsets_of
 
 ONE_KIND = "tokens must all be strings, all tuples of equal length, or all feature dicts"
+NUMBERS = "Pass a token's embedding in `vectors`, or give each number a name of its own"
 LARGEST = 1e30  # of feature values and weights, which must fit in float32
 
 
@@ -28,17 +32,28 @@ def _items(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
             yield name, value
 
 
-def _pairs(tokens: list[Any]) -> tuple[Column, list[int]]:
-    """Each distinct (name, value) is then interpreted once."""
-    try:
-        pairs = Column.of(chain.from_iterable(map(dict.items, tokens)))
-        if not any(issubclass(kind, tuple) for kind in set(map(type, map(itemgetter(1), pairs.values)))):
-            return pairs, list(map(len, tokens))
-    except TypeError:  # lists of names, or nested values
-        pass
-    if all(isinstance(token, list) for token in tokens):
+def _check_lists(token: Any, place: Callable[[], str]) -> None:
+    """A list holds names. Numbers in one would pass for names, and lose their order and their size."""
+    for name, value in token.items() if isinstance(token, Mapping) else ():
+        if isinstance(value, list | set | tuple) and not all(isinstance(member, str) for member in value):
+            raise InputError(f"{place()}: feature {name!r:.60} is {value!r:.60}, but a list must hold names. {NUMBERS}")
+        _check_lists(value, place)
+
+
+def _pairs(tokens: list[Any], text: Text) -> tuple[Column, list[int]]:
+    """The tokens' (name, value) pairs, so that each distinct one is interpreted once, and how many each has."""
+    kinds = set(map(type, tokens))  # a subclass may have a length other than its number of members
+    if kinds <= {dict, defaultdict, OrderedDict, Counter}:
+        with suppress(TypeError):  # nested values
+            pairs = Column.of(chain.from_iterable(map(dict.items, tokens)))
+            if not any(issubclass(kind, tuple) for kind in set(map(type, map(itemgetter(1), pairs.values)))):
+                return pairs, list(map(len, tokens))
+    if kinds == {list}:
         names = Column.of(chain.from_iterable(tokens))
         return Column([(name, 1) for name in names.values], names.codes), list(map(len, tokens))
+    if text.tags is not None:  # a saved model may know such names, so prediction takes them
+        for at, token in enumerate(tokens):
+            _check_lists(token, partial(text.locate, at))
     flat = [list(_items(token)) for token in tokens]
     return Column.of(chain.from_iterable(flat)), list(map(len, flat))
 
@@ -49,9 +64,11 @@ def attributes_of(tokens: list[Any], text: Text) -> Attributes:
         odd = next(at for at, token in enumerate(tokens) if not isinstance(token, Mapping | set | list))
         raise InputError(f"{text.locate(odd)} is {tokens[odd]!r:.60}; {ONE_KIND}")
     try:
-        pairs, lengths = _pairs(tokens)
+        pairs, lengths = _pairs(tokens, text)
     except TypeError as error:
-        raise InputError(f"a feature's value must be a string, a number, or a dict or list of them ({error})") from None
+        raise InputError(
+            f"a feature's value must be a string, a number, a dict or a list of names ({error}). {NUMBERS}"
+        ) from None
     offsets = offsets_of(torch.tensor(lengths, dtype=torch.int64))
     names, values = [], np.ones(len(pairs.values), np.float32)
     for pair in pairs.values:

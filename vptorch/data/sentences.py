@@ -1,8 +1,10 @@
 """From sentences as Python lists to `Text`, with checks that name the place of a fault."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
+from numbers import Integral
 from operator import itemgetter
 from typing import Any
 
@@ -17,6 +19,8 @@ from vptorch.errors import InputError
 Token = str | Sequence[str] | Mapping[str, Any]
 Sentences = Iterable[Sequence[Token]]
 Tags = Iterable[Sequence[str | None]]
+NAME_THE_TAGS = "Replace numbers by the tags' names, as in [[names[tag] for tag in row] for row in y]"
+MOSTLY = 0.9  # if this share of lists have one length, the others are taken for faults
 
 
 def text_of(
@@ -26,27 +30,45 @@ def text_of(
     weights: Any = None,
     *,
     forced: Tags | None = None,
-    list_columns: bool = False,
+    list_columns: bool | None = None,
 ) -> Text:
-    """A token is a word, a tuple of columns, or features: a dict, or a list of names unless `list_columns`."""
+    """A token is a word, a tuple of columns, or features in a dict or a set.
+
+    A list holds columns with `list_columns`, and else the names of features. With None, the lists decide.
+    """
     sentences = _sequences(X, "X", "tokens")
     lengths = list(map(len, sentences))
     text = Text([], torch.from_numpy(np.fromiter(accumulate(lengths, initial=0), np.int64)))
-    tokens = _flat(sentences)
-    if tokens and isinstance(tokens[0], (Mapping, set) if list_columns else (Mapping, set, list)):
-        text = replace(text, attributes=attributes_of(tokens, text))
-    else:
-        text = Text(_columns(tokens, text), text.offsets)
 
     def tags(rows: Tags | None, name: str) -> Column | None:
-        return None if rows is None else _strings(_flat(_aligned(rows, name, "tags", lengths)), text.locate, "tag")
+        if rows is None:
+            return None
+        rows = _sequences(rows, name, "tags")
+        _check_aligned(rows, name, "tags", lengths)
+        return _strings(_flat(rows), text.locate, "tag")
 
-    text = replace(text, tags=tags(y, "y"), forced=tags(forced, "forced"))
+    tokens, text = _flat(sentences), replace(text, tags=tags(y, "y"), forced=tags(forced, "forced"))
+    if _are_features(tokens, list_columns):
+        text = replace(text, attributes=attributes_of(tokens, text))
+    else:
+        text = replace(text, columns=_columns(tokens, text))
     if vectors is not None:
-        text = replace(text, vectors=_vectors(_aligned(vectors, "vectors", "vectors", lengths), text))
+        text = replace(text, vectors=_vectors(vectors, text, lengths))
     if weights is not None:
         text = replace(text, weights=_weights(weights, len(text)))
     return text
+
+
+def _are_features(tokens: list[Any], list_columns: bool | None) -> bool:
+    if not tokens or not isinstance(tokens[0], list):
+        return bool(tokens) and isinstance(tokens[0], Mapping | set)
+    if list_columns is not None:
+        return not list_columns
+    # Columns are equally many and begin with a word. Names begin with one such as "word=Oslo", or always with "bias".
+    lists = [token for token in tokens if isinstance(token, list)]
+    firsts = [str(token[0]) for token in lists if token]
+    named = 2 * sum("=" in first or ":" in first for first in firsts) > len(firsts) or len(set(firsts)) <= 1
+    return named or max(Counter(map(len, lists)).values()) < MOSTLY * len(lists)
 
 
 def _flat(rows: list[Any]) -> list[Any]:
@@ -56,25 +78,40 @@ def _flat(rows: list[Any]) -> list[Any]:
     return cells
 
 
+def _members(collection: Any, name: str, members: str) -> list[Any]:
+    """What iteration gives, where that is the collection's content in its order, and as much as its length says."""
+    if hasattr(type(collection), "columns"):
+        raise InputError(
+            f"{name} is a table, but must be a list of {members}: pass one of its columns, or its rows as "
+            "list(table.itertuples(index=False))"
+        )
+    unordered = isinstance(collection, str | bytes | Mapping | set | frozenset)
+    if unordered or not isinstance(collection, Iterable) or getattr(collection, "ndim", None) == 0:
+        raise InputError(f"{name} must be a list of {members}, got {collection!r:.60}")
+    if not isinstance(collection, Sized):
+        return list(collection)
+    found = list(islice(collection, len(collection) + 1))
+    if len(found) != len(collection):
+        raise InputError(
+            f"{name} has length {len(collection)}, but iterating over it gives another number of {members}"
+        )
+    return found
+
+
 def _sequences(rows: Any, name: str, items: str) -> list[Any]:
-    if isinstance(rows, str) or not isinstance(rows, Iterable):
-        raise InputError(f"{name} must be a list of sentences, each a list of {items}; got {rows!r:.60}")
-    rows = list(rows)
-    if not set(map(type, rows)) <= {list, tuple}:
-        for number, row in enumerate(rows):
-            if isinstance(row, str | bytes | dict) or not hasattr(row, "__len__"):
-                raise InputError(f"{name}: sentence {number} must be a list of {items}, got {row!r:.60}")
-    return rows
+    """Lists or tuples, whose lengths can be trusted."""
+    rows = rows if type(rows) is list else _members(rows, name, f"sentences, each a list of {items}")
+    if set(map(type, rows)) <= {list, tuple}:
+        return rows
+    return [_members(row, f"{name}: sentence {number}", items) for number, row in enumerate(rows)]
 
 
-def _aligned(rows: Any, name: str, items: str, lengths: list[int]) -> list[Any]:
-    rows = _sequences(rows, name, items)
+def _check_aligned(rows: list[Any], name: str, items: str, lengths: list[int]) -> None:
     if len(rows) != len(lengths):
         raise InputError(f"X has {len(lengths)} sentences but {name} has {len(rows)}")
     for number, (length, row) in enumerate(zip(lengths, rows, strict=True)):
         if length != len(row):
             raise InputError(f"sentence {number} has {length} tokens but {len(row)} {items}")
-    return rows
 
 
 def _columns(tokens: list[Any], text: Text) -> list[Column]:
@@ -83,21 +120,26 @@ def _columns(tokens: list[Any], text: Text) -> list[Column]:
         distinct = Column.of(tokens)
     except TypeError:  # lists and arrays
         distinct = Column(tokens, torch.arange(len(tokens)))
-    values, rows = distinct.values, (tuple, list, np.ndarray)
+    values = distinct.values
     kinds = set(map(type, values))
 
     def locate(value: int) -> str:
         return text.locate(int((distinct.codes == value).nonzero()[0]))
 
     if all(issubclass(kind, str) for kind in kinds):
-        parts = [values] if values else []
-    elif all(issubclass(kind, rows) for kind in kinds) and set(map(len, values)) == {len(values[0]) or 1}:
-        parts = [list(map(itemgetter(number), values)) for number in range(len(values[0]))]
-    else:
-        widths = [len(token) if isinstance(token, rows) else -isinstance(token, str) for token in values]
+        return [_strings(values, locate, "token").picked(distinct.codes)] if values else []
+    if not kinds <= {tuple, list}:
+        values = [tuple(token) if _is_row(token) else token for token in values]
+    if not set(map(type, values)) <= {tuple, list} or set(map(len, values)) != {len(values[0]) or 1}:
+        widths = [len(token) if _is_row(token) else "word" if isinstance(token, str) else 0 for token in values]
         odd = next(index for index, width in enumerate(widths) if not width or width != widths[0])
         raise InputError(f"{locate(odd)} is {values[odd]!r:.60}; {ONE_KIND}")
+    parts = (list(map(itemgetter(number), values)) for number in range(len(values[0])))
     return [_strings(cells, locate, "token").picked(distinct.codes) for cells in parts]
+
+
+def _is_row(token: Any) -> bool:
+    return isinstance(token, tuple | list) or (isinstance(token, np.ndarray) and token.ndim == 1)
 
 
 def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
@@ -108,31 +150,43 @@ def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
         "".join(values).encode()
     except (TypeError, UnicodeEncodeError):
         odd = next(at for at, cell in enumerate(cells) if not (is_text(cell) or (cell is None and kind == "tag")))
-        raise InputError(f"{locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}") from None
+        remedy = f". {NAME_THE_TAGS}" if kind == "tag" and isinstance(cells[odd], Integral | Tensor) else ""
+        raise InputError(f"{locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}{remedy}") from None
     return Column(list(map(str, values)), column.codes)
 
 
-def _vectors(rows: list[Any], text: Text) -> Tensor:
-    arrays = {
-        at: row if isinstance(row, Tensor) else torch.tensor(np.array(row)) for at, row in enumerate(rows) if len(row)
-    }
-    size = next(iter(arrays.values())).shape[-1] if arrays else 0
-    for number, array in arrays.items():
-        if array.shape[1:] != (size,):
-            raise InputError(f"vectors: sentence {number} must have shape {len(array), size}, got {tuple(array.shape)}")
-    vectors = torch.cat([array.detach().cpu().float() for array in arrays.values()] or [torch.zeros(0, 0)])
-    for token in (~vectors.sum(1).isfinite()).nonzero()[:1, 0].tolist():
-        raise InputError(f"{text.locate(token)}: its vector holds NaN or infinity")
+def _numbers(given: Any, name: str) -> Tensor:
+    if isinstance(given, Tensor):
+        return given.detach().cpu().float()
+    try:
+        return torch.from_numpy(np.array(given, np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers ({error})") from None
+
+
+def _vectors(given: Any, text: Text, lengths: list[int]) -> Tensor:
+    rows = _members(given, "vectors", "arrays, one a sentence")
+    arrays = [torch.atleast_1d(_numbers(row, f"vectors: sentence {number}")) for number, row in enumerate(rows)]
+    _check_aligned(arrays, "vectors", "vectors", lengths)
+    size = next((array.shape[-1] for array in arrays if len(array)), 0)
+    for number, array in enumerate(arrays):
+        if len(array) and (array.shape[1:] != (size,) or not size):
+            expected = f"({len(array)}, {size if size and array.dim() > 1 else 'size'})"
+            raise InputError(f"vectors: sentence {number} must have shape {expected}, got {tuple(array.shape)}")
+    vectors = torch.cat([array for array in arrays if len(array)] or [torch.zeros(0, 0)])
+    if len(odd := (~vectors.sum(1).isfinite()).nonzero()):
+        raise InputError(f"{text.locate(int(odd[0]))}: its vector holds NaN or infinity")
     return vectors
 
 
 def _weights(given: Any, sentences: int) -> Tensor:
-    weights = torch.from_numpy(np.array(given, np.float32))
+    weights = _numbers(given, "sample_weight")
     if weights.shape != (sentences,):
         raise InputError(
             f"sample_weight must have one value a sentence, shape {(sentences,)}, got {tuple(weights.shape)}"
         )
-    for number in (~((weights >= 0) & (weights < LARGEST))).nonzero()[:1, 0].tolist():
+    if len(odd := (~((weights >= 0) & (weights < LARGEST))).nonzero()):
+        number = int(odd[0])
         raise InputError(f"sample_weight[{number}] is {weights[number]}; weights must be finite and not negative")
     if sentences and not weights.any():
         raise InputError("every sample_weight is zero")

@@ -1,24 +1,39 @@
 """The sequence tagger."""
 
 from collections.abc import Sequence
+from itertools import chain
 from os import PathLike
 from typing import Any, Self, cast
 
+import numpy as np
+
 from vptorch.data.sentences import Sentences, Tags, Token, text_of
 from vptorch.data.text import Text
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_count
 from vptorch.estimators.base import Estimator
 from vptorch.tasks import inspection
 from vptorch.tasks.confidence import Margins, Span, kbest, vote_shares
 from vptorch.tasks.single import SentenceTagger
 from vptorch.tasks.tagging import Tagging
 
+PATIENCE = 3
+
+
+class Predictions(list[Any]):
+    """A list of tag lists. NumPy joins several into an array of sentences, as `cross_val_predict` needs."""
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function is np.concatenate and types == (Predictions,) and len(arguments) == 1 and not options:
+            return np.fromiter(chain(*arguments[0]), object)
+        return getattr(function, "__wrapped__", function)(*arguments, **options)
+
 
 class Tagger(Estimator):
     """A perceptron tagger. A sentence is a list of tokens; a token is a word, or a tuple of input columns.
 
-    A token may also name its own features, as in sklearn-crfsuite: with a dict or, unless `features` names templates,
-    a list of strings. Methods that predict take `vectors` if training did, and `forced`: a tag or None for each token.
+    A token may also name its own features, as in sklearn-crfsuite: with a dict, a set, or a list such as
+    `["word=Oslo", "title"]`. Methods that predict take `vectors` if training did, and `forced`: a tag or None for
+    each token.
 
     >>> tagger = Tagger().fit([["Ada", "sings"], ["hear", "Bo"]], [["B-PER", "O"], ["O", "B-PER"]])
     >>> tagger.predict([["hear", "Ada"]])
@@ -67,9 +82,19 @@ class Tagger(Estimator):
         self.table_size, self.transforms = table_size, transforms
         self.encoder, self.encoder_layers = encoder, encoder_layers
 
-    def _text(self, X: Sentences, y: Tags | None = None, **more: Any) -> Text:
-        """Examples for the fitted model."""
-        return text_of(X, y, list_columns=self._model.task.width > 0, **more)
+    def _text(self, X: Sentences, vectors: Any = None, forced: Tags | None = None) -> Text:
+        """Sentences for the fitted model to tag."""
+        return text_of(X, None, vectors, forced=forced, list_columns=self._model.task.width > 0)
+
+    def _labelled(self, X: Sentences, y: Tags, vectors: Any, weights: Any, list_columns: bool | None) -> Text:
+        if y is None:
+            raise InputError("y is None, but it must hold a list of tags for each sentence")
+        return text_of(X, y, vectors, weights, list_columns=list_columns)
+
+    @property
+    def _list_columns(self) -> bool | None:
+        """Whether lists hold columns in a new model's data. Templates read columns; otherwise the lists decide."""
+        return None if self.features == "auto" else True
 
     @property
     def classes_(self) -> list[str]:
@@ -84,7 +109,7 @@ class Tagger(Estimator):
         *,
         vectors: Any = None,
         validation: tuple[Any, ...] | None = None,
-        patience: int = 3,
+        patience: int = PATIENCE,
     ) -> Self:
         """Train a new model.
 
@@ -97,11 +122,14 @@ class Tagger(Estimator):
                 after `patience` epochs without a better one. The scores are in `validation_scores_`.
             patience: See `validation`.
         """
-        columns = self.features != "auto"
+        if validation is None and patience != PATIENCE:
+            raise InputError(f"patience={patience!r} has no effect without validation")
         if validation is not None and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
             raise InputError("validation must be (X, y) or (X, y, vectors)")
-        held_out = None if validation is None else text_of(*validation, list_columns=columns)
-        text = text_of(X, [] if y is None else y, vectors, sample_weight, list_columns=columns)
+        text, held_out = self._labelled(X, y, vectors, sample_weight, self._list_columns), None
+        if validation is not None:
+            held_vectors = validation[2] if len(validation) == 3 else None
+            held_out = self._labelled(validation[0], validation[1], held_vectors, None, bool(text.columns))
         return self._fit(text, held_out, patience)
 
     def partial_fit(
@@ -111,9 +139,9 @@ class Tagger(Estimator):
 
         It makes `epochs` passes, by default the tagger's. Averaging and voting start anew.
         """
-        if not hasattr(self, "model_"):
-            return self._fit(text_of(X, y, vectors, sample_weight, list_columns=self.features != "auto"), epochs=epochs)
-        return self._fit(self._text(X, y, vectors=vectors, weights=sample_weight), initial=self._model, epochs=epochs)
+        initial = self._model if hasattr(self, "model_") else None
+        list_columns = self._list_columns if initial is None else initial.task.width > 0
+        return self._fit(self._labelled(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
 
     def predict(
         self,
@@ -128,17 +156,17 @@ class Tagger(Estimator):
 
         `mode` is "averaged", "voted", "sampled" or "last". `max_voters` approximates the vote with fewer hypotheses.
         """
-        few = type(X) is list and len(X) < 20 and mode == "averaged" and vectors is None and forced is None
-        if few and (tags := self._predict_few(X)) is not None:
+        plain = mode == "averaged" and max_voters is None and vectors is None and forced is None
+        if plain and type(X) is list and len(X) < 20 and (tags := self._predict_few(X)) is not None:
             return tags
-        return self._model.predict(self._text(X, vectors=vectors, forced=forced), mode, max_voters)
+        return Predictions(self._model.predict(self._text(X, vectors, forced), mode, max_voters))
 
     def _predict_few(self, X: Any) -> list[Any] | None:
         if (model := self._model) is not self._single[0]:
             self._single = model, SentenceTagger.of(model)
         if (tag := self._single[1]) is None or not model.averaged.is_cpu:
             return None
-        tags = list(map(tag, X))
+        tags = Predictions(map(tag, X))
         return None if None in tags else tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -149,12 +177,16 @@ class Tagger(Estimator):
 
     def score(self, X: Sentences, y: Tags, mode: str = "averaged", *, vectors: Any = None) -> float:
         """Span F1, or token accuracy for plain tags, from 0 to 1."""
-        return next(iter(self._model.evaluate(self._text(X, y, vectors=vectors), mode).values()))
+        text = self._labelled(X, y, vectors, None, self._model.task.width > 0)
+        return next(iter(self._model.evaluate(text, mode).values()))
 
     def predict_kbest(
         self, X: Sentences, k: int, mode: str = "averaged", **given: Any
     ) -> list[list[tuple[list[str], float]]]:
-        """For each sentence, its `k` best tag sequences (fewer if there are no more) with their scores, best first."""
+        """For each sentence, its `k` best tag sequences (fewer if there are no more) with their scores, best first.
+
+        `k` is at most 100,000.
+        """
         return kbest(self._model, self._text(X, **given), k, self._model.weights(mode))
 
     def predict_margins(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[float]]:
@@ -171,6 +203,7 @@ class Tagger(Estimator):
 
     def top_features(self, count: int = 10) -> dict[str, inspection.Ranked]:
         """For each of the model's own tags, the features that speak most for it, by name and with their weights."""
+        check_count("count", count)
         return inspection.top_features(self._model, count)
 
     @property
@@ -185,5 +218,5 @@ class Tagger(Estimator):
 
     def explain(self, sentence: Sequence[Token], token: int, vectors: Any = None) -> dict[str, Any]:
         """A token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
-        text = self._text([sentence], vectors=None if vectors is None else [vectors])
+        text = self._text([sentence], None if vectors is None else [vectors])
         return inspection.explain(self._model, text, token)
