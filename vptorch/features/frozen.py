@@ -24,9 +24,8 @@ CACHE_FROM = 1000  # tokens; fewer are quicker to compute again than to keep
 class FrozenEncoder:
     """A pretrained encoder by name, loaded when it is first needed. A saved model holds its name and fingerprint."""
 
-    def __init__(self, name: str, layers: Sequence[int] | None, device: Any) -> None:
-        self.name, self.layers, self.device = name, layers, device
-        self.fingerprint: str | None = None
+    def __init__(self, name: str, layers: Sequence[int] | None, device: Any, fingerprint: str | None = None) -> None:
+        self.name, self.layers, self.device, self.fingerprint = name, layers, device, fingerprint
         self._transformer: Transformer | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -36,6 +35,8 @@ class FrozenEncoder:
         if self._transformer is None:
             with torch.random.fork_rng([]):
                 transformer = Transformer.pretrained(self.name, self.layers)
+            if self.fingerprint not in (None, transformer.fingerprint()):
+                transformer.space = ""  # models of formats 1 and 2 put none before a word
             if self.fingerprint not in (None, fingerprint := transformer.fingerprint()):
                 raise InputError(f"the encoder {self.name!r} has changed since this model was trained with it")
             self._transformer, self.fingerprint = transformer, fingerprint

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,13 +11,14 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_choice, check_number
 from vptorch.features.dense import TokenVectors
 from vptorch.features.featurizer import AttributeFeaturizer, Featurizer
 from vptorch.features.frozen import FrozenEncoder
 from vptorch.features.lexicons import Lexicon, own_transforms
-from vptorch.features.presets import templates_for
+from vptorch.features.presets import check_templates, templates_for
 from vptorch.features.transforms import Transform
+from vptorch.features.unicode import text_in_nfc
 from vptorch.ops.matrices import Dense, Joined, Matrix
 from vptorch.ops.storage import json_of_tensor, tensor_of_json
 from vptorch.structures.batch import Batch
@@ -29,7 +30,8 @@ Encoded = tuple[Matrix, dict[str, Tensor]]  # a feature matrix, and a batch's ex
 class Inputs:
     """The table's rows are those of `sparse`, then one per dimension of `dense`.
 
-    `active` is the usual number of sparse features per token, and `own` holds the user's transforms.
+    `active` is the usual number of sparse features per token, and `own` holds the user's transforms. Text is read in
+    NFC if `normalized`, which models of formats 1 and 2 are not.
     """
 
     sparse: Featurizer
@@ -38,21 +40,55 @@ class Inputs:
     encoder: FrozenEncoder | None = None
     dense: TokenVectors | None = None
     active: float = 0.0
+    normalized: bool = False
 
     @classmethod
     def new(cls, width: int, settings: Any) -> Inputs:
         """For tokens of `width` columns, or feature dicts if it is 0."""
-        own, size = own_transforms(settings.transforms), settings.table_size
-        encoder = (
-            FrozenEncoder(settings.encoder, settings.encoder_layers, settings.device) if settings.encoder else None
-        )
+        if not width and settings.features != "auto":
+            raise InputError("templates read columns, but these tokens are feature dicts; leave features as 'auto'")
+        check_templates(settings.features)
+        inputs = cls._empty(width, settings.features, settings, normalized=True)
+        used = {name for part in inputs.featurizers.values() for view in part.keys.views for name in view.transforms}
+        if unused := sorted(inputs.own.keys() - used):
+            raise InputError(
+                f"the transform {unused[0]!r} has no effect, since no template uses it: add one to features, as in "
+                f"['auto', 'word.{unused[0]}[0]']"
+            )
+        return inputs
+
+    @classmethod
+    def _empty(
+        cls, width: int, features: Any, settings: Any, normalized: bool, fingerprint: str | None = None
+    ) -> Inputs:
+        own, size = own_transforms(settings.transforms, normalized), settings.table_size
+        encoder = None
+        if settings.encoder:
+            encoder = FrozenEncoder(settings.encoder, settings.encoder_layers, settings.device, fingerprint)
         if not width:
-            if settings.features != "auto":
-                raise InputError("templates read columns, but these tokens are feature dicts; leave features as 'auto'")
-            return cls(AttributeFeaturizer(size, settings.rule == "adaptive"), None, own, encoder)
-        templates = templates_for(settings.features, width, own, bool(size))
+            return cls(
+                AttributeFeaturizer(size, settings.rule == "adaptive"), None, own, encoder, normalized=normalized
+            )
+        templates = templates_for(features, width, own, bool(size))
         plain, paired = ([template for template in templates if template.paired == kind] for kind in (False, True))
-        return cls(Featurizer(plain, own, size), Featurizer(paired, own) if paired else None, own, encoder)
+        pairs = Featurizer(paired, own) if paired else None
+        return cls(Featurizer(plain, own, size), pairs, own, encoder, normalized=normalized)
+
+    def emptied(self, width: int, settings: Any) -> Inputs:
+        """As these were before training: with their own templates, since a preset or a file may hold others by now."""
+        fingerprint = self.encoder.fingerprint if self.encoder else None
+        return self._empty(width, self.templates, settings, self.normalized, fingerprint)
+
+    def check_transforms(self, given: Any) -> None:
+        """Refuse transforms other than those that the weights were learnt with."""
+        for name, transform in own_transforms(given, self.normalized).items():
+            if transform != self.own.get(name):
+                raise InputError(
+                    f"the model was not trained with this transform {name!r}, and a warm start keeps its own"
+                )
+
+    def _read(self, text: Text) -> Text:
+        return text_in_nfc(text) if self.normalized else text
 
     @property
     def featurizers(self) -> dict[str, Featurizer]:
@@ -68,9 +104,15 @@ class Inputs:
     def __call__(self, text: Text) -> Encoded:
         if self.dense is None and text.vectors is not None:
             raise InputError("this model was trained without vectors")
+        text = self._read(text)
         matrix = self.sparse(text)
         extras = {} if self.pairs is None else {"pairs": self.pairs(text).ids}
         return matrix if self.dense is None else Joined(matrix, Dense(self.dense(text)), len(self.sparse)), extras
+
+    def study(self, texts: Iterable[Text], min_count: int, checked: Callable[[Text], Text]) -> None:
+        """Learn the words' usual tags from a corpus that can be iterated again."""
+        for featurizer in self.featurizers.values():
+            featurizer.study((self._read(checked(text)) for text in texts), min_count)
 
     def fitting(
         self, examples: Text | Spool[Text], min_count: int
@@ -78,9 +120,10 @@ class Inputs:
         """Two functions that grow these inputs: one encodes each piece of `examples`, and one finishes the corpus."""
         known, admit = len(self.sparse), None
         if min_count > 1 and isinstance(examples, Spool):  # most features are rare, and would not fit in memory
-            admit = self.sparse.sketch(examples), min_count
+            admit = self.sparse.sketch(map(self._read, examples)), min_count
 
         def encode(text: Text) -> Encoded:
+            text = self._read(text)
             matrix = self.sparse(text, True, admit)
             extras = {} if self.pairs is None else {"pairs": self.pairs(text, True).ids}
             if self.dense is not None:
@@ -137,6 +180,7 @@ class Inputs:
             "functions": sorted(self.own.keys() - lexicons.keys()),
             "fingerprint": self.encoder and self.encoder.fingerprint,
             "active": self.active,
+            "normalized": self.normalized,
         }, tensors
 
     @classmethod
@@ -149,12 +193,15 @@ class Inputs:
             )
         own = {name: given[name] for name in facts["functions"]}
         own |= {name: json_of_tensor(entries) for name, entries in tensors.get("lexicons", {}).items()}
-        inputs = cls.new(width, replace(settings, transforms=own, features=facts["templates"] if width else "auto"))
+        normalized = facts.get("normalized", False)
+        check_choice("normalized", normalized, (False, True))
+        check_number("active", facts["active"])
+        inputs = cls._empty(
+            width, facts["templates"], replace(settings, transforms=own), normalized, facts["fingerprint"]
+        )
         inputs.active = facts["active"]
         for name, part in inputs.featurizers.items():
             part.restore(tensors[name])
-        if inputs.encoder is not None:
-            inputs.encoder.fingerprint = facts["fingerprint"]
         if "dense" in tensors:
             inputs.dense = TokenVectors(inputs.encoder, **tensors["dense"])
         return inputs

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from vptorch.data.text import Column
+from vptorch.errors import InputError
 from vptorch.features.templates import Source, Template, View
 from vptorch.features.transforms import Transform, transform_named
 from vptorch.ops.threads import at, kernel
@@ -84,6 +85,9 @@ class Keys:
 
     def __call__(self, columns: Mapping[Source, Column], offsets: NDArray) -> Iterator[tuple[int, NDArray]]:
         """The first token of each chunk, and its keys (templates, tokens)."""
+        sizes = {len(column.codes) for column in columns.values()}
+        if offsets[0] != 0 or (offsets[1:] < offsets[:-1]).any() or sizes - {offsets[-1]}:  # the kernel trusts them
+            raise InputError(f"the sentences' bounds do not fit their columns of {sorted(sizes)} tokens")
         tables = [
             (np.stack(list(map(hashes, self.values(views, columns[source].values)))), columns[source].codes.numpy())
             for source, views in self.sources.items()

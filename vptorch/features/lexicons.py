@@ -9,6 +9,7 @@ from typing import Any
 from vptorch.data.files import read_lines
 from vptorch.errors import InputError
 from vptorch.features.transforms import Transform, transform_named
+from vptorch.features.unicode import nfc
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Lexicon:
 
     def __call__(self, word: str) -> str:
         return self.entries.get(word, "")
+
+    def in_nfc(self) -> "Lexicon":
+        return Lexicon({nfc(word): nfc(value) for word, value in self.entries.items()})
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,11 @@ class Function:
             raise InputError(f"transform {self.name!r} failed on {word!r:.60}: {error!r}") from error
 
 
-def own_transforms(given: Mapping[str, Any] | None) -> dict[str, Transform]:
-    """Each value is a function, a mapping of words, a collection of words, or the path of a file with either."""
+def own_transforms(given: Mapping[str, Any] | None, normalized: bool = False) -> dict[str, Transform]:
+    """Each value is a function, a mapping of words, a collection of words, or the path of a file with either.
+
+    With `normalized`, words are listed in NFC.
+    """
     transforms: dict[str, Transform] = {}
     for name, source in (given or {}).items():
         if not re.fullmatch(r"\w+", str(name)) or transform_named(name):
@@ -51,6 +58,8 @@ def own_transforms(given: Mapping[str, Any] | None) -> dict[str, Transform]:
             transforms[name] = Lexicon(dict.fromkeys(sorted(map(str, source)), "listed"))
         else:
             raise InputError(f"transform {name!r} must be a function, a word list, a mapping or a file; got {source!r}")
+        if normalized and isinstance(lexicon := transforms[name], Lexicon):
+            transforms[name] = lexicon.in_nfc()
     return transforms
 
 

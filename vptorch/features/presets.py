@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vptorch.data.files import read_lines
 from vptorch.errors import InputError
-from vptorch.features.templates import Template
+from vptorch.features.templates import Template, check_crfpp
 
 MAX_TEMPLATES = 2000
 
@@ -64,6 +64,29 @@ PRESETS: dict[str, Callable[[int], list[str]]] = {
 }
 
 
+def _entries(features: str | Sequence[str]) -> dict[str, str]:
+    """The templates and presets that `features` lists, by their place."""
+    if not isinstance(features, str) or features in PRESETS:
+        listed = [features] if isinstance(features, str) else features
+        return {f"features[{at}]: ": entry for at, entry in enumerate(listed)}
+    if not Path(features).is_file():
+        raise InputError(
+            f"features must be one of {', '.join(PRESETS)}, a list of templates or a template file; "
+            f"there is no file {features!r}"
+        )
+    lines = (line.strip() for line in read_lines(features))
+    return {f"{features}, line {at}: ": line for at, line in enumerate(lines, 1) if line[:1] not in ("", "#")}
+
+
+def check_templates(features: str | Sequence[str]) -> None:
+    """Refuse templates that would be accepted and not read. It is for new models, since saved ones may hold such."""
+    for place, entry in _entries(features).items():
+        try:
+            check_crfpp(str(entry))
+        except InputError as error:
+            raise InputError(f"{place}{error}") from None
+
+
 def templates_for(
     features: str | Sequence[str], columns: int, own: Collection[str] = (), hashed: bool = False
 ) -> list[Template]:
@@ -71,18 +94,7 @@ def templates_for(
 
     A `hashed` model holds no words, so its presets do without the usual tags.
     """
-    if isinstance(features, str) and features not in PRESETS:
-        if not Path(features).is_file():
-            raise InputError(
-                f"features must be one of {', '.join(PRESETS)}, a list of templates or a template file; "
-                f"there is no file {features!r}"
-            )
-        lines = (line.strip() for line in read_lines(features))
-        entries = {f"{features}, line {at}: ": line for at, line in enumerate(lines, 1) if line[:1] not in ("", "#")}
-    else:
-        entries = {
-            f"features[{at}]: ": entry for at, entry in enumerate([features] if isinstance(features, str) else features)
-        }
+    entries = _entries(features)
     if len(entries) > MAX_TEMPLATES:
         raise InputError(f"{len(entries):,} templates are past the limit of {MAX_TEMPLATES:,}")
     templates = []

@@ -83,6 +83,19 @@ class Template:
         return template
 
 
+def check_crfpp(text: str) -> None:
+    """Refuse a template that its first letter makes a CRF++ line, though a part of it would then be idle text."""
+    line = text.strip()
+    if line[:1] not in ("U", "B"):
+        return
+    idle = _MACRO.sub("", line)
+    if "[" in idle or (idle == line and not re.fullmatch(r"[UB]\d*|\w+:.*", line)):
+        raise InputError(
+            f"template {text!r:.200}: write it in lower case, as in 'usual[0]' or 'bias'. A line that begins with U or "
+            "B is in CRF++'s syntax, as in 'U01:%x[0,0]'"
+        )
+
+
 def _parse_crfpp(line: str) -> Template:
     if "%" in _MACRO.sub("", line) or not line.isprintable():
         raise InputError("a CRF++ macro is written %x[row,column]")

@@ -43,14 +43,17 @@ def quiet_transformers() -> Iterator[Any]:
 class Transformer(nn.Module):
     """Word vectors are the mean of the chosen `layers`; 0 is the embeddings and −1 the last."""
 
-    def __init__(self, model: Any, tokenizer: Any, window: int, layers: Sequence[int]) -> None:
-        """`tokenizer` is a `tokenizers.Tokenizer`, and `window` the most pieces that the model takes at once."""
+    def __init__(self, model: Any, tokenizer: Any, window: int, layers: Sequence[int], space: str = "") -> None:
+        """`tokenizer` is a `tokenizers.Tokenizer`, and `window` the most pieces that the model takes at once.
+
+        `space` is put before each word.
+        """
         super().__init__()
         depth = model.config.num_hidden_layers
         if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
             raise InputError(f"the encoder's layers run from 0 to {depth}, got {list(layers)}")
         self.model, self.tokenizer, self.window, self.layers = model, tokenizer, window, list(layers)
-        self.size = model.config.hidden_size
+        self.size, self.space = model.config.hidden_size, space
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a corpus is text
@@ -65,19 +68,35 @@ class Transformer(nn.Module):
             try:
                 tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
                 model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, ImportError) as error:
                 cause = str(error).strip().partition("\n")[0][:200]
                 raise InputError(f"cannot load the encoder {name!r} ({cause}); name a Hub model or a folder") from None
+        if not tokenizer.is_fast:
+            raise InputError(
+                f"the encoder {name!r} has no fast tokenizer, only {type(tokenizer).__name__}: choose one with a "
+                "tokenizer.json, or compute its word vectors yourself and pass them as vectors"
+            )
         depth = model.config.num_hidden_layers
         window = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2)
-        return cls(model.eval(), tokenizer.backend_tokenizer, window, layers or list(range(depth // 2 + 1, depth + 1)))
+        layers = layers or list(range(depth // 2 + 1, depth + 1))
+        transformer = cls(model.eval(), tokenizer.backend_tokenizer, window, layers)
+        transformer.space = " " if transformer._needs_space() else ""
+        return transformer
+
+    def _needs_space(self) -> bool:
+        """Whether the tokenizer marks the start of a word only if it is given the space before it."""
+        bare, spaced, pair = self._ids(["a", " a", "a a"])
+        return bare != spaced and pair == bare + spaced
+
+    def _ids(self, words: list[str]) -> list[list[int]]:
+        encoded = self.tokenizer.encode_batch([[word] for word in words], True, add_special_tokens=False)
+        return [encoding.ids for encoding in encoded]
 
     def pieces(self, text: Text) -> Sparse:
         """Each token's piece ids. Every token has at least one."""
         words = text.columns[0]
-        encoded = self.tokenizer.encode_batch([[word] for word in words.values], True, add_special_tokens=False)
-        blank = self.tokenizer.encode(["_"], is_pretokenized=True, add_special_tokens=False).ids
-        pieces = [encoding.ids or blank for encoding in encoded]
+        blank, *pieces = self._ids([self.space + word for word in ["_", *words.values]])
+        pieces = [word or blank for word in pieces]
         ids = torch.tensor([piece for word in pieces for piece in word], dtype=torch.int64)
         return Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))[words.codes]
 
@@ -118,7 +137,9 @@ class Transformer(nn.Module):
 
     def fingerprint(self) -> str:
         """Tells this encoder's weights and settings from another's."""
-        digest = xxh3_64(repr((self.window, self.layers, self.tokenizer.get_vocab_size())).encode())
+        digest = xxh3_64(
+            repr((self.window, self.layers, self.tokenizer.get_vocab_size())).encode() + self.space.encode()
+        )
         for name, parameter in self.model.named_parameters():
             if "pooler" not in name:  # unused, and random where the checkpoint has none
                 digest.update(

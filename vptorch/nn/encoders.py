@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -54,6 +54,10 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources: ...
 
+    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
+        """`prepare`, as it was done for this encoder."""
+        return self.prepare(settings, text)
+
     @abstractmethod
     def inputs(self, text: Text) -> Matrix: ...
 
@@ -92,6 +96,10 @@ class SparseEncoder(Encoder):
         return featurizer.state() | {
             "templates": tensor_of_json([list(map(str, featurizer.templates)), len(text.columns)])
         }
+
+    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
+        """With this encoder's own templates, since a preset or a file may hold others by now."""
+        return self.prepare(replace(settings, features=self.templates or []), text)
 
     def inputs(self, text: Text) -> Matrix:
         return self.featurizer(text)
@@ -175,19 +183,26 @@ class BiLSTM(Encoder):
         last = (letters > 0).sum(1, keepdim=True) - 1
         steps = torch.arange(int(last.max()) + 1, device=letters.device)
         ways = letters[:, : len(steps)], letters.gather(1, (last - steps).clamp(min=0))
-        states = [lstm(self.letters(way))[0] for lstm, way in zip(self.spelling, ways, strict=True)]
+        with torch.autocast("cpu", enabled=False):  # on many CPUs, oneDNN has no LSTM in bfloat16
+            states = [lstm(self.letters(way))[0] for lstm, way in zip(self.spelling, ways, strict=True)]
         return torch.cat(states, 2)[torch.arange(len(last)), last[:, 0]][word_of]
 
 
-class FrozenTransformer(Encoder):
+class _Pretrained(Encoder):
+    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
+        """The resources do not depend on the text."""
+        return self.resources
+
+
+class FrozenTransformer(_Pretrained):
     """A linear layer over a frozen encoder's cached word vectors."""
 
     learning_rate, dropout, batch_size = 0.006, 0.15, 64
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, settings.device)
-        self.frozen.fingerprint, size = json_of_tensor(resources["encoder"])
+        fingerprint, size = json_of_tensor(resources["encoder"])
+        self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, settings.device, fingerprint)
         self.output = nn.Linear(size, tags)
 
     @classmethod
@@ -203,20 +218,20 @@ class FrozenTransformer(Encoder):
         return self.output(self.drop(inputs.values.to(self.output.weight.dtype)))
 
 
-class TunedTransformer(Encoder):
+class TunedTransformer(_Pretrained):
     """A transformer that is trained too. Its tokenizer and weights are saved with the model."""
 
     learning_rate, dropout = 5e-5, 0.1
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        config, window = json_of_tensor(resources["config"])
+        config, window, *space = json_of_tensor(resources["config"])  # formats 1 and 2 have no space
         with quiet_transformers() as transformers:
             from tokenizers import Tokenizer
 
             model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config), dtype=torch.float32)
         tokenizer = Tokenizer.from_str(text_of_tensor(resources["tokenizer"]))
-        self.transformer = Transformer(model, tokenizer, window, settings.layers or [-1])
+        self.transformer = Transformer(model, tokenizer, window, settings.layers or [-1], *space)
         self.output = nn.Linear(self.transformer.size, tags)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_("pooler" not in name)  # it is not used
@@ -224,10 +239,11 @@ class TunedTransformer(Encoder):
     @classmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
-        config = tensor_of_json(
-            [json.loads(transformer.model.config.to_json_string(use_diff=False)), transformer.window]
-        )
-        return {"config": config, "tokenizer": tensor_of_text(transformer.tokenizer.to_str())}
+        config = json.loads(transformer.model.config.to_json_string(use_diff=False))
+        return {
+            "config": tensor_of_json([config, transformer.window, transformer.space]),
+            "tokenizer": tensor_of_text(transformer.tokenizer.to_str()),
+        }
 
     def initialise(self, settings: EncoderSettings) -> None:
         self.transformer.load_state_dict(Transformer.pretrained(str(settings.pretrained), settings.layers).state_dict())

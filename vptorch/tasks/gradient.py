@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from vptorch.data.text import Text
 from vptorch.errors import InputError, check_choice, check_count, check_number
+from vptorch.features.presets import check_templates
+from vptorch.features.unicode import text_in_nfc
 from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
 from vptorch.ops.packing import padded_groups
 from vptorch.structures.batch import Batch
@@ -18,7 +20,7 @@ from vptorch.tasks.base import State, Tensors
 from vptorch.tasks.folder import FORMAT, VERSION, check_version
 from vptorch.tasks.model import BaseModel, Decoder
 from vptorch.tasks.schema import Schema, TextCodec
-from vptorch.tasks.settings import plain
+from vptorch.tasks.settings import check_encoder, check_schemes, check_unset, plain
 
 CHUNK_TOKENS = 4096
 
@@ -39,11 +41,33 @@ class GradientSettings(encoders.EncoderSettings):
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, ("sparse", "bilstm", "transformer"))
         check_choice("head", self.head, ("softmax", "crf", "perceptron"))
+        check_choice("freeze", self.freeze, (False, True))
+        check_schemes(self.scheme, self.inner_scheme)
+        check_encoder(self.pretrained, self.layers)
+        check_count("seed", self.seed, 0)
+        check_number("margin", self.margin)
         check_count("hidden_size", self.hidden_size)
         check_number("dropout", self.dropout or 0, below=1)
         check_number("learning_rate", self.learning_rate or 0)
         if (self.encoder == "transformer") != (self.pretrained is not None):
             raise InputError("pretrained names the model of the transformer encoder: set both, or neither")
+
+    def check_effective(self) -> None:
+        """Refuse a setting that training would ignore. It is for new models, since saved ones may hold such."""
+        for encoder, names in {
+            "sparse": ["features"],
+            "bilstm": ["hidden_size"],
+            "transformer": ["freeze", "layers"],
+        }.items():
+            if encoder != self.encoder:
+                check_unset(self, names, f"with the {self.encoder} encoder")
+        if self.head != "perceptron":
+            check_unset(self, ["margin"], f"with the {self.head} head")
+        if self.scheme == "plain":
+            check_unset(self, ["inner_scheme"], "on plain tags")
+        if self.learning_rate == 0:
+            raise InputError("learning_rate must be above 0")
+        check_templates(self.features)
 
     def saved(self) -> dict[str, Any]:
         return {field.name: plain(getattr(self, field.name)) for field in fields(self) if field.name != "device"}
@@ -55,10 +79,16 @@ class GradientSettings(encoders.EncoderSettings):
 
 
 class Network(nn.Module, TextCodec):
+    """Text is read in NFC if `normalized`, which models of formats 1 and 2 are not."""
+
     name = "gradient"
 
-    def __init__(self, settings: GradientSettings, schema: Schema, resources: encoders.Resources) -> None:
+    def __init__(
+        self, settings: GradientSettings, schema: Schema, resources: encoders.Resources, normalized: bool
+    ) -> None:
         super().__init__()
+        check_choice("normalized", normalized, (False, True))
+        self.normalized = normalized
         self.settings, self.schema, tagset = settings, schema, schema.tagset
         self.encoder = settings.encoder_class(settings, resources, len(tagset.states))
         kind = {"softmax": SoftmaxHead, "crf": CRF, "perceptron": PerceptronHead}[settings.head]
@@ -70,21 +100,33 @@ class Network(nn.Module, TextCodec):
         if not isinstance(text, Text) or (text.tokens and not text.columns):
             raise InputError("gradient training takes tagged columns of text, held in memory")
         schema = Schema.fit([text], settings.scheme, settings.inner_scheme)
-        network = cls(settings, schema, settings.encoder_class.prepare(settings, schema.checked(text)))
+        resources = settings.encoder_class.prepare(settings, text_in_nfc(schema.checked(text)))
+        network = cls(settings, schema, resources, normalized=True)
         network.encoder.initialise(settings)
         return network
+
+    def refit(self, text: Text) -> Network:
+        """A network built as this one was. From the same text, it has the same schema and resources."""
+        settings = self.settings
+        schema = Schema.fit([text], settings.scheme, settings.inner_scheme, self.schema)
+        with torch.random.fork_rng([]):
+            return Network(settings, schema, self.encoder.prepare_again(settings, self._read(text)), self.normalized)
+
+    def _read(self, text: Text) -> Text:
+        text = self.schema.checked(text)
+        return text_in_nfc(text) if self.normalized else text
 
     @property
     def reads_mentions(self) -> bool:
         return isinstance(self.encoder, encoders.SparseEncoder) and self.encoder.featurizer.reads_mentions
 
     def encode(self, examples: Text) -> Batch:
-        inputs = self.encoder.inputs(self.schema.checked(examples))
+        inputs = self.encoder.inputs(self._read(examples))
         return Batch(inputs, examples.offsets, torch.empty(len(inputs), 0), self.given(examples))
 
     def corpus(self, text: Text) -> Batch:
         targets = self.schema.allowed(text) if self.schema.partial else self.schema.tagset.encode(text)
-        return Batch(self.encoder.training_inputs(self.schema.checked(text)), text.offsets, targets)
+        return Batch(self.encoder.training_inputs(self._read(text)), text.offsets, targets)
 
     def _padded(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Emissions, token indices and mask, for groups of sentences."""
@@ -108,14 +150,17 @@ class Network(nn.Module, TextCodec):
 
     def description(self) -> State:
         manifest = {"format": FORMAT, "version": VERSION, "task": self.name, "settings": self.settings.saved()}
-        return manifest | {"facts": self.schema.facts()}, {"resources": self.encoder.resources}
+        return manifest | {"facts": self.schema.facts(), "normalized": self.normalized}, {
+            "resources": self.encoder.resources
+        }
 
     @classmethod
     def described(cls, manifest: dict[str, Any], tensors: Tensors) -> Network:
         check_version(manifest)
         with torch.random.fork_rng([]):
             resources = {name: part.cpu() for name, part in tensors["resources"].items()}
-            return cls(GradientSettings(**manifest["settings"]), Schema.restore(manifest["facts"]), resources)
+            settings, schema = GradientSettings(**manifest["settings"]), Schema.restore(manifest["facts"])
+            return cls(settings, schema, resources, manifest.get("normalized", False))
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vptorch.data.text import MAX_TOKEN_LENGTH
+from vptorch.features.unicode import nfc
 from vptorch.ops import chain_numba
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging
@@ -20,6 +21,7 @@ class SentenceTagger:
 
     def __init__(self, model: Model, task: Tagging) -> None:
         self.featurizer, self.width = task.inputs.sparse, task.width
+        self._normalized = task.inputs.normalized
         self._weights, self._tables = model.averaged.numpy(), task.structure.tables
         self._hashes: dict[Any, bytes] = {}
         tagset = task.schema.tagset
@@ -63,4 +65,4 @@ class SentenceTagger:
         cells = (token,) if type(token) is str else token
         if type(cells) is not tuple or len(cells) != self.width or len("".join(cells)) > MAX_TOKEN_LENGTH:
             raise TypeError
-        return self.featurizer.of_token(cells)
+        return self.featurizer.of_token(tuple(map(nfc, cells)) if self._normalized else cells)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_choice
 from vptorch.features.inputs import Inputs
 from vptorch.learner.rules import Rule
 from vptorch.ops.memory import zeros
@@ -39,6 +39,7 @@ class Tagging(TextCodec, Task):
     remedy = "set min_count to leave out rare features, or table_size to hash them into fewer rows"
 
     def __post_init__(self) -> None:
+        check_choice("crossed", self.crossed, (None, False, True) if self.settings.order == 2 else (None, False))
         tagset, order, pairs = self.schema.tagset, self.settings.order, len(self.inputs.pairs or ())
         if (order == 2 or pairs) and len(tagset.states) > MAX_PAIRED_TAGS:
             cause = "order=2" if order == 2 else "a template with the previous tag"
@@ -51,14 +52,24 @@ class Tagging(TextCodec, Task):
         self.structure: Chain = Chain(len(self.inputs), grammar, order, self.crossed, pairs)
 
     @classmethod
-    def fit(
-        cls, examples: Text | Spool[Text], settings: Settings, previous: Tagging | None = None
+    def fit(cls, examples: Text | Spool[Text], settings: Settings) -> tuple[Tagging, Corpus]:
+        schema = Schema.fit(pieces_of(examples), settings.scheme, settings.inner_scheme)
+        return cls._encoded(examples, settings, schema, Inputs.new(schema.width, settings))
+
+    def _grown_schema(self, examples: Text | Spool[Text], settings: Settings) -> Schema:
+        return Schema.fit(pieces_of(examples), settings.scheme, settings.inner_scheme, self.schema)
+
+    @classmethod
+    def _encoded(
+        cls,
+        examples: Text | Spool[Text],
+        settings: Settings,
+        schema: Schema,
+        inputs: Inputs,
+        crossed: bool | None = None,
     ) -> tuple[Tagging, Corpus]:
-        texts = pieces_of(examples)
-        schema = Schema.fit(texts, settings.scheme, settings.inner_scheme, previous.schema if previous else None)
-        inputs = previous.inputs.copy() if previous else Inputs.new(schema.width, settings)
-        for featurizer in inputs.featurizers.values():
-            featurizer.study(map(schema.checked, texts), settings.min_count)
+        """The task once `inputs` has grown by the examples, and those as a corpus."""
+        inputs.study(pieces_of(examples), settings.min_count, schema.checked)
         encode, finish = inputs.fitting(examples, settings.min_count)
 
         def labelled(text: Text) -> Batch:
@@ -71,16 +82,16 @@ class Tagging(TextCodec, Task):
             return Batch(matrix, text.offsets, schema.tagset.encode(text), extras)
 
         corpus = finish(mapped(examples, labelled))
-        return cls(settings, schema, inputs, previous.crossed if previous else None), corpus
+        return cls(settings, schema, inputs, crossed), corpus
 
     def refit(self, examples: Any, settings: Settings) -> tuple[Tagging, Corpus]:
-        """With this task's own templates, since a preset or a file may hold others by now."""
-        features = self.inputs.templates if self.width else settings.features
-        task, corpus = self.fit(examples, replace(settings, features=features))
-        return replace(task, settings=settings), corpus
+        schema = self._grown_schema(examples, settings)
+        return self._encoded(examples, settings, schema, self.inputs.emptied(self.width, settings))
 
     def extended(self, examples: Any, settings: Settings) -> tuple[Tagging, Corpus, Callable[[Tensor], Tensor]]:
-        task, corpus = self.fit(examples, settings, self)
+        self.inputs.check_transforms(settings.transforms)
+        schema = self._grown_schema(examples, settings)
+        task, corpus = self._encoded(examples, settings, schema, self.inputs.copy(), self.crossed)
         old, new = self.structure, task.structure
 
         def places(names: list[Any], among: list[Any]) -> Tensor:
