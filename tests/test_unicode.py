@@ -64,6 +64,13 @@ def test_word_lists_match_either_form(listed):
         assert tagger.predict(in_form(form, [["Bogotá"], ["José"]])) == [["a"], ["b"]]
 
 
+def test_tags_in_another_form_are_the_models_own():
+    y = [[tag.replace("PER", "PERSÓNA") for tag in row] for row in Y]
+    tagger = Tagger().fit(X, y).partial_fit(NFD, in_form("NFD", y))
+    assert tagger.classes_ == ["B-LOC", "B-PERSÓNA", "O"]
+    assert tagger.predict(NFD, forced=in_form("NFD", y)) == y
+
+
 def written(name, rows):
     lines = ("".join(f"{word} {tag}\n" for word, tag in zip(*row, strict=True)) for row in zip(rows, Y, strict=True))
     Path(name).write_text("\n".join(lines), encoding="utf-8")

@@ -29,6 +29,7 @@ from vptorch.data.spans import (
     written_letters,
 )
 from vptorch.data.text import UNKNOWN, Column, Text, is_text
+from vptorch.data.unicode import nfc
 from vptorch.errors import InputError, check_choice
 from vptorch.ops.packing import boundaries
 from vptorch.structures.chain import Grammar
@@ -80,8 +81,10 @@ class Tagset:
             _check_count(text, len(found))
         if not found - {UNKNOWN}:
             raise InputError("no token has a tag")
-        known = previous.seen if previous else []
-        seen, new = sorted(found.union(known) - {UNKNOWN}), sorted(found - {UNKNOWN, *known})
+        seen = new = sorted(found - {UNKNOWN})
+        if previous:
+            seen = sorted({*previous.seen, *previous.respelled(new)})
+            new = sorted(set(previous.respelled(new)) - set(previous.labels))
         if scheme == "plain" or (previous and previous.scheme == "plain"):
             return cls("plain", "plain", seen)
         check_flat(new, partial(_locate, texts))
@@ -134,10 +137,15 @@ class Tagset:
         """It has the same types as the states'. Index −1 is the unknown tag, which it takes for outside."""
         return SpanReader([*self.labels, UNKNOWN], self.spelling)
 
+    def respelled(self, tags: Iterable[str]) -> list[str]:
+        """The tags, where one that is a label in another Unicode form becomes that label."""
+        own = {nfc(label): label for label in self.labels} | {label: label for label in self.labels}
+        return [own.get(tag) or own.get(nfc(tag), tag) for tag in tags]
+
     def _numbered(self, text: Text) -> Tensor:
-        tags = _tags(text)
-        for tag in set(tags.values) - {*self.labels, UNKNOWN}:
-            raise InputError(f"{text.locate(tags.first(tag))}: the model has no tag {tag!r}")
+        tags = _tags(text).renamed(self.respelled(_tags(text).values))
+        if strange := set(tags.values) - {*self.labels, UNKNOWN}:
+            raise InputError(f"{text.locate(tags.first(min(strange)))}: the model has no tag {min(strange)!r}")
         return tags.numbered(self.labels)
 
     def encode(self, text: Text) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
+from vptorch.data.unicode import text_in_nfc
 from vptorch.errors import InputError, check_choice, check_number
 from vptorch.features.dense import TokenVectors
 from vptorch.features.featurizer import AttributeFeaturizer, Featurizer
@@ -18,7 +19,6 @@ from vptorch.features.frozen import FrozenEncoder
 from vptorch.features.lexicons import Lexicon, own_transforms
 from vptorch.features.presets import check_templates, templates_for
 from vptorch.features.transforms import Transform
-from vptorch.features.unicode import text_in_nfc
 from vptorch.ops.matrices import Dense, Joined, Matrix
 from vptorch.ops.storage import json_of_tensor, tensor_of_json
 from vptorch.structures.batch import Batch

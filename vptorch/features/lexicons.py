@@ -7,9 +7,9 @@ from os import PathLike
 from typing import Any
 
 from vptorch.data.files import read_lines
+from vptorch.data.unicode import nfc
 from vptorch.errors import InputError
 from vptorch.features.transforms import Transform, transform_named
-from vptorch.features.unicode import nfc
 
 
 @dataclass(frozen=True)

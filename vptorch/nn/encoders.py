@@ -165,6 +165,7 @@ class BiLSTM(Encoder):
             torch.cat([*numbers, torch.tensor(letters, dtype=torch.int64).view(-1, self.LETTERS)[words.codes]], 1).int()
         )
 
+    @torch.autocast("cpu", enabled=False)  # on many CPUs, oneDNN has no LSTM in bfloat16
     def forward(self, inputs: Bags, offsets: Tensor) -> Tensor:
         numbers, letters = inputs.ids[:, : len(self.columns)], inputs.ids[:, len(self.columns) :]
         if self.training:
@@ -183,8 +184,7 @@ class BiLSTM(Encoder):
         last = (letters > 0).sum(1, keepdim=True) - 1
         steps = torch.arange(int(last.max()) + 1, device=letters.device)
         ways = letters[:, : len(steps)], letters.gather(1, (last - steps).clamp(min=0))
-        with torch.autocast("cpu", enabled=False):  # on many CPUs, oneDNN has no LSTM in bfloat16
-            states = [lstm(self.letters(way))[0] for lstm, way in zip(self.spelling, ways, strict=True)]
+        states = [lstm(self.letters(way))[0] for lstm, way in zip(self.spelling, ways, strict=True)]
         return torch.cat(states, 2)[torch.arange(len(last)), last[:, 0]][word_of]
 
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from vptorch.data.text import Text
+from vptorch.data.unicode import text_in_nfc
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.features.presets import check_templates
-from vptorch.features.unicode import text_in_nfc
 from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
 from vptorch.ops.packing import padded_groups
 from vptorch.structures.batch import Batch

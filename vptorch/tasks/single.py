@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vptorch.data.text import MAX_TOKEN_LENGTH
-from vptorch.features.unicode import nfc
+from vptorch.data.unicode import nfc
 from vptorch.ops import chain_numba
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging

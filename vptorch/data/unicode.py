@@ -9,7 +9,7 @@ from vptorch.data.text import Column, Text
 nfc = partial(normalize, "NFC")
 
 
-def _column_in_nfc(column: Column) -> Column:
+def column_in_nfc(column: Column) -> Column:
     if is_normalized("NFC", "\n".join(column.values)):  # the usual case, in one call
         return column
     return column.renamed(map(nfc, column.values))
@@ -17,5 +17,5 @@ def _column_in_nfc(column: Column) -> Column:
 
 def text_in_nfc(text: Text) -> Text:
     """The same text with its input columns and feature names in NFC. Its tags stay as they are."""
-    attributes = text.attributes and replace(text.attributes, names=_column_in_nfc(text.attributes.names))
-    return replace(text, columns=list(map(_column_in_nfc, text.columns)), attributes=attributes)
+    attributes = text.attributes and replace(text.attributes, names=column_in_nfc(text.attributes.names))
+    return replace(text, columns=list(map(column_in_nfc, text.columns)), attributes=attributes)
