@@ -1,7 +1,8 @@
 """The model folder: `model.json`, and a safetensors file that is named after its checksum.
 
 A save writes the new tensors beside the old ones and then replaces `model.json` in one step, so the folder holds a
-whole model at every moment. Other files in it are left alone.
+whole model at every moment. Savers take turns, and a reader that one overtakes starts again. Other files in the folder
+are left alone.
 """
 
 import json
@@ -14,13 +15,14 @@ from typing import Any
 import safetensors.torch
 from xxhash import xxh3_64_hexdigest
 
-from vptorch.data.files import Source, write_atomically
+from vptorch.data.files import Source
+from vptorch.data.writing import obstacle, patiently, replace_file, sole_writer
 from vptorch.errors import InputError
 from vptorch.tasks.base import State, Tensors
 
 FORMAT, VERSION = "vptorch", 2
 MANIFEST = "model.json"
-_WEIGHTS = re.compile(r"weights-([0-9a-f]{16})\.safetensors")
+_WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 
 
 def check_version(manifest: dict[str, Any]) -> None:
@@ -36,43 +38,76 @@ def damaged(folder: Source, cause: object) -> InputError:
 
 def check_writable(folder: Source) -> None:
     """Refuse a destination that a save would fail on, or whose `model.json` is another program's."""
-    nearest = next(path for path in (Path(folder), *Path(folder).absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"cannot save a model in {folder}: {nearest} is not a folder that can be written to")
+    if path := obstacle(folder):
+        raise InputError(f"cannot save a model in {folder}: {path} is not a folder that can be written to")
     manifest = Path(folder, MANIFEST)
     # A damaged model may be replaced: its weights file shows whose it is.
-    foreign = manifest.exists() and f'"format": "{FORMAT}"'.encode() not in manifest.read_bytes()
+    foreign = manifest.exists() and f'"format": "{FORMAT}"'.encode() not in patiently(manifest.read_bytes)
     if foreign and not any(map(_WEIGHTS.fullmatch, os.listdir(folder))):
         raise InputError(f"cannot save a model in {folder}: its {MANIFEST} belongs to another program")
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    """Covers all but an encoder's name: an encoder may move, and has a fingerprint of its own."""
+    settings = manifest.get("settings", {}) | {"encoder": None, "pretrained": None}
+    as_read = json.loads(json.dumps(manifest | {"settings": settings, "checksum": None}))
+    return xxh3_64_hexdigest(json.dumps(as_read, sort_keys=True).encode())
+
+
+def check_unaltered(manifest: dict[str, Any]) -> None:
+    """Formats 1 and 2 have no checksum."""
+    if "checksum" in manifest and manifest["checksum"] != _checksum(manifest):
+        raise InputError(f"its {MANIFEST} was altered after saving, and the weights hold only for the original")
+
+
+def _weights_name(payload: bytes) -> str:
+    return f"weights-{xxh3_64_hexdigest(payload)}.safetensors"
 
 
 def serialised(manifest: dict[str, Any], groups: Tensors) -> dict[str, bytes]:
     """The folder's files by name, in the order that they are written."""
     tensors = {f"{group}.{name}": part.cpu().contiguous() for group in groups for name, part in groups[group].items()}
     payload = safetensors.torch.save(tensors)
-    name = f"weights-{xxh3_64_hexdigest(payload)}.safetensors"
-    return {name: payload, MANIFEST: json.dumps(manifest | {"weights": name}, indent=1, ensure_ascii=False).encode()}
+    name = _weights_name(payload)
+    manifest = manifest | {"weights": name}
+    text = json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=1, ensure_ascii=False)
+    return {name: payload, MANIFEST: text.encode()}
 
 
 def write_folder(folder: Source, manifest: dict[str, Any], groups: Tensors) -> None:
     check_writable(folder)
     path, files = Path(folder), serialised(manifest, groups)
-    weights = path / next(iter(files))
-    new_folder, new_weights = not path.exists(), not weights.exists()
+    new_folder = not path.exists()
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            write_atomically(path / name, content)
+        with sole_writer(path):
+            _replace_model(path, files)
     except OSError as error:
-        with suppress(OSError):
-            if new_weights:
-                weights.unlink(missing_ok=True)
-            if new_folder:
+        if new_folder:
+            with suppress(OSError):  # another saver has put files there
                 path.rmdir()
         raise InputError(f"cannot save the model in {folder}: {error.strerror or error}") from error
+
+
+def _replace_model(path: Path, files: dict[str, bytes]) -> None:
+    weights = path / next(iter(files))
+    new_weights = not weights.exists()
+    try:
+        for name, content in files.items():
+            replace_file(path / name, content)
+    except OSError:
+        if new_weights:
+            weights.unlink(missing_ok=True)
+        raise
     for old in path.iterdir():
         if _WEIGHTS.fullmatch(old.name) and old != weights:
-            old.unlink()
+            with suppress(OSError):  # on Windows a reader may have it open; the next save removes it
+                old.unlink()
+
+
+def _read_files(path: Path) -> tuple[dict[str, Any], bytes]:
+    manifest = json.loads((path / MANIFEST).read_bytes())
+    check_version(manifest)
+    return manifest, (path / manifest["weights"]).read_bytes() if _WEIGHTS.fullmatch(manifest["weights"]) else b""
 
 
 def read_folder(folder: Source) -> State:
@@ -82,17 +117,14 @@ def read_folder(folder: Source) -> State:
             f"there is no model in {folder}: {f'it has no {MANIFEST}' if path.is_dir() else 'no such folder'}"
         )
     try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
-        check_version(manifest)
-        name = _WEIGHTS.fullmatch(manifest["weights"])
-        payload = (path / name[0]).read_bytes() if name else b""
+        manifest, payload = patiently(lambda: _read_files(path))
     except InputError as error:
         raise InputError(f"cannot open the model in {folder}: {error}") from None
     except OSError as error:
         raise damaged(folder, f"cannot read {error.filename}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(folder, f"{MANIFEST} is cut short or altered ({error})") from None
-    if not name or xxh3_64_hexdigest(payload) != name[1]:
+    if manifest["weights"] != _weights_name(payload):
         raise damaged(folder, f"{manifest['weights']} is cut short or altered")
     groups: Tensors = {}
     for key, tensor in safetensors.torch.load(payload).items():
