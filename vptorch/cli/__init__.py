@@ -1,13 +1,19 @@
 """The `vptorch` command. Each subcommand's module is imported only when it runs."""
 
 import atexit
+import codecs
 import gc
+import io
+import json
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
+from vptorch import signals
 from vptorch.errors import InputError
 
 COMMANDS = {
@@ -51,17 +57,33 @@ def main(arguments: list[str] | None = None) -> None:
             raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
 
 
+def _escape(error: Any) -> tuple[str, int]:
+    """Write what the output's encoding lacks as JSON's escapes, so that JSON output stays valid."""
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """A user's mistake gets one message, and a closed pipe or Ctrl-C none."""
+    """A user's mistake or a signal gets one message, and a closed pipe none."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("vptorch-escape", _escape)
+        sys.stdout.reconfigure(errors="vptorch-escape")
     try:
-        yield
-        sys.stdout.flush()
+        with signals.stoppable():
+            yield
+            sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
         sys.exit(141)
-    except (InputError, OSError) as error:
-        print(f"vptorch: error: {error}", file=sys.stderr)
-        sys.exit(1)
+    except InputError as error:
+        _fail(error)
+    except OSError as error:
+        cause = error.strerror or error
+        _fail(f"{error.filename}: {cause}" if error.filename else cause)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(signals.announce(signal.SIGINT))
+
+
+def _fail(message: object) -> None:
+    print(f"vptorch: error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,5 +1,6 @@
 """What `fit`, `validate` and `test` share: LightningCLI with this project's defaults."""
 
+import os
 import sys
 import time
 from argparse import ArgumentParser
@@ -9,21 +10,24 @@ from typing import Any
 
 import torch
 import yaml
+from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from vptorch.cli.common import add_analysis_options, config_path
+from vptorch.data.writing import obstacle
 from vptorch.errors import InputError, check_choice
 from vptorch.tasks.folder import check_writable
 from vptorch.tasks.model import Model
 from vptorch.tasks.saving import load_model
 from vptorch.tasks.settings import check_same
 from vptorch.training import GradientModule, PerceptronDataModule, PerceptronModule
-from vptorch.training.safety import OccasionalCheckpoint
+from vptorch.training.checkpoints import AtomicCheckpoints, OccasionalCheckpoint, learner_of, newest_checkpoint
 
 EPOCHS = 10
+LOGS = "lightning_logs"  # where Lightning's default logger writes, in the working folder
 LEARNERS: dict[str, Any] = {"perceptron": PerceptronModule, "gradient": GradientModule}
 
 
@@ -124,6 +128,8 @@ class Command(LightningCLI):
             trainer.strategy = "ddp"
         if self.name == "fit" and self.config.output:
             check_writable(self.config.output)
+            if trainer.default_root_dir is None and obstacle(LOGS):
+                trainer.default_root_dir = self.config.output
         if self.name == "fit" and self.saved is not None and not Path(self.config.ckpt_path).is_file():
             raise InputError(
                 f"{self.config.ckpt_path} is a model folder, not a checkpoint; give it as --model.warm_start"
@@ -131,13 +137,49 @@ class Command(LightningCLI):
 
     def instantiate_trainer(self, **options: Any) -> Trainer:
         given = self.config_init.trainer
-        callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks] * bool(given.callbacks)
+        callbacks, plugins = _listed(given.callbacks), _listed(given.plugins)
         if given.enable_checkpointing is not False and not any(isinstance(one, Checkpoint) for one in callbacks):
             options["callbacks"] = [*callbacks, OccasionalCheckpoint(save_on_train_epoch_end=True)]
+        # A run on one device ignores the other tasks of a cluster job. As SLURM's only task, it can be requeued.
+        alone = given.num_nodes == 1 and given.devices in (1, "1") and os.environ.get("SLURM_NTASKS") != "1"
+        if alone and not any(isinstance(one, ClusterEnvironment) for one in plugins):
+            options["plugins"] = [*plugins, LightningEnvironment()]
         try:
-            return super().instantiate_trainer(**options)
-        except (ValueError, MisconfigurationException) as error:
+            trainer = super().instantiate_trainer(**options)
+            if cluster := getattr(trainer.strategy, "cluster_environment", None):
+                cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+        except (ValueError, RuntimeError, MisconfigurationException) as error:
             raise InputError(f"trainer: {error}") from None
+        return trainer
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, list):
+        return values
+    return [] if values is None else [values]
+
+
+def _check_log_folders(trainer: Trainer) -> None:
+    """Refuse now what would stop the run at its first checkpoint."""
+    logs = [Path(logger.save_dir, str(logger.name)) for logger in trainer.loggers if logger.save_dir]
+    usual = logs[0] if logs else Path(trainer.default_root_dir, "checkpoints")
+    for folder in [*logs, *(getattr(saver, "dirpath", None) or usual for saver in trainer.checkpoint_callbacks)]:
+        if ":/" not in str(folder)[2:] and (path := obstacle(folder)):  # a URL is left to its file system
+            raise InputError(
+                f"cannot write logs and checkpoints in {folder}: {path} is not a folder that can be written to. Choose "
+                "another (--trainer.default_root_dir, or the callback's dirpath), or set --trainer.logger false "
+                "--trainer.enable_checkpointing false"
+            )
+
+
+def _checkpoint_to_resume(command: Command) -> str | None:
+    path, trainer = command.config.ckpt_path, command.trainer
+    if path != "last" or getattr(trainer.checkpoint_callback, "dirpath", None):
+        return path
+    newest = newest_checkpoint(trainer)
+    if trainer.is_global_zero:
+        print(f"Resuming from {newest}" if newest else "There is no checkpoint yet: starting anew", file=sys.stderr)
+    return None if newest is None else str(newest)
 
 
 def train(command: Command) -> tuple[Any, float]:
@@ -145,12 +187,13 @@ def train(command: Command) -> tuple[Any, float]:
     module, data = command.model, command.datamodule
     trainer: Any = command.trainer
     data.trainer = trainer
+    _check_log_folders(trainer)
     for split in ("validation", "test"):  # a bad file stops the run before it starts
         data.examples(split)
     data.required("train")
     began = time.perf_counter()
     try:
-        trainer.fit(module, datamodule=data, ckpt_path=command.config.ckpt_path, weights_only=True)
+        trainer.fit(module, datamodule=data, ckpt_path=_checkpoint_to_resume(command), weights_only=True)
     except (MisconfigurationException, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not str(error).startswith("Early stopping conditioned on"):
             raise
@@ -168,9 +211,10 @@ def open_module(source: str) -> PerceptronModule | GradientModule:
             raise InputError(f"there is no checkpoint at {source}")
         model: Any = load_model(source)
         return PerceptronModule.from_model(model) if isinstance(model, Model) else GradientModule.from_model(model)
+    if (learner := learner_of(AtomicCheckpoints().load_checkpoint(source, weights_only=True))) is None:
+        raise InputError(f"cannot open the checkpoint {source}: it is not a vptorch checkpoint")
     try:
-        learner = "gradient" if "network" in torch.load(source, "cpu", weights_only=True, mmap=True) else "perceptron"
         return LEARNERS[learner].load_from_checkpoint(source, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises many unrelated types
-        cause = error if isinstance(error, InputError) else "it is damaged, or is not a vptorch checkpoint"
+        cause = error if isinstance(error, InputError) else "it is damaged"
         raise InputError(f"cannot open the checkpoint {source}: {cause}") from None

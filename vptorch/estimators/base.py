@@ -9,9 +9,10 @@ from sklearn.exceptions import NotFittedError
 from vptorch.data.files import Source
 from vptorch.errors import InputError, check_count
 from vptorch.ops.memory import torch_device
+from vptorch.ops.state import isolated
 from vptorch.tasks.model import Model
 from vptorch.tasks.saving import load_model, save_model
-from vptorch.tasks.settings import Settings
+from vptorch.tasks.settings import Settings, plain
 
 BATCHES_PER_STEP = 256  # nothing watches the steps, so few of them save Lightning's overhead
 
@@ -24,6 +25,7 @@ class Estimator(BaseEstimator):
     device: str
     model_: Model
 
+    @isolated
     def _fit(
         self,
         examples: Any,
@@ -39,11 +41,12 @@ class Estimator(BaseEstimator):
         check_count("epochs", epochs)
         check_count("patience", patience)
         module = PerceptronModule(**self._own(vars(self), {field.name for field in fields(Settings)} - {"device"}))
-        module.initial, keeper = initial, KeepBest(patience)
+        module.initial, module.resumable, keeper = initial, False, KeepBest(patience)
         options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
         data = PerceptronDataModule.from_examples(examples, validation, task=self._task, **options)
         fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
         self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
+        self.model_.schedule = {name: plain(getattr(self, name)) for name in ("epochs", "batch_size", "shuffle")}
         # Lightning's reference cycles would keep the corpus and the tables until a collection.
         for holder in (module.trainer.train_dataloader, module, data, keeper):
             vars(holder).clear()
@@ -77,7 +80,7 @@ class Estimator(BaseEstimator):
             raise InputError(f"the model in {folder} was trained by gradient: open it with GradientModule.load")
         if model.task.name != cls._task:
             raise InputError(f"the model in {folder} is for {model.task.name}, which a {cls.__name__} does not do")
-        settings = vars(model.task.settings)
+        settings = vars(model.task.settings) | (model.schedule or {})
         estimator = cls(**cls._own(settings, settings)).set_params(device=device)
         estimator.model_ = model
         return estimator

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from vptorch.learner.history import History
 from vptorch.learner.learner import Learner
 from vptorch.learner.voting import tally
 from vptorch.ops.packing import chunks
+from vptorch.ops.state import isolated
 from vptorch.structures.batch import Batch
 from vptorch.tasks.base import Codec, Task
 from vptorch.tasks.settings import MODES
@@ -53,16 +53,16 @@ class BaseModel(ABC):
         for first, stop in chunks(corpus.offsets, self.chunk_items):
             yield corpus[first:stop].to(self.device)
 
+    @isolated
     def apply(self, function: Decoder, examples: Any) -> Tensor:
         """A function's values for all items of `examples`, on the CPU."""
-        kind = self.device.type
-        with torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext():
-            values = [function(batch) for batch in self.chunks(self.task.encode(examples))]
+        values = [function(batch) for batch in self.chunks(self.task.encode(examples))]
         return (values[0] if len(values) == 1 else torch.cat(values)).cpu()
 
     def predict(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> Any:
         return self.task.outputs(self.apply(self.decoder(mode, max_voters), examples), examples)
 
+    @isolated
     def evaluate(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> dict[str, float]:
         """The task's figures on labelled examples, headline first."""
         corpus, metric = self.task.evaluation(examples)
@@ -82,14 +82,15 @@ class Model(BaseModel):
     last: Tensor | None = None
     history: History | None = None
     experience: Tensor | None = None  # see `Learner.experience`
+    schedule: dict[str, Any] | None = None  # the "epochs", "batch_size" and "shuffle" of its training, where known
 
     def __post_init__(self) -> None:
         self.generator = torch.Generator().manual_seed(int(self.task.settings.seed))
 
     @classmethod
-    def of(cls, task: Task, learner: Learner) -> Model:
+    def of(cls, task: Task, learner: Learner, schedule: dict[str, Any] | None = None) -> Model:
         """The learner's present state. It shares `last` with the learner."""
-        return cls(task, learner.averaged(), learner.weights, learner.history(), learner.experience().cpu())
+        return cls(task, learner.averaged(), learner.weights, learner.history(), learner.experience().cpu(), schedule)
 
     @property
     def device(self) -> torch.device:
@@ -112,15 +113,18 @@ class Model(BaseModel):
             return self.averaged
         check_choice("mode", mode, ("averaged", "sampled", "last"))
         if mode == "sampled":
-            history = self._history(mode)
+            history = self.voters()
             return history.hypothesis(history.draw(self.generator), self.task.structure.shape)
         if self.last is None:
             raise InputError("mode 'last' needs the last weights, which a pruned model lacks")
         return self.last
 
-    def _history(self, mode: str, max_voters: int | None = None) -> History:
+    def voters(self, max_voters: int | None = None) -> History:
+        """The hypotheses that vote: all of them, or at most `max_voters` that stand for all."""
         if self.history is None:
-            raise InputError(f"mode {mode!r} needs the training history, which this model lacks: train with vote=True")
+            raise InputError(
+                "voting and sampling need the training history, which this model lacks: train with vote=True"
+            )
         if max_voters is None:
             return self.history
         check_count("max_voters", max_voters)
@@ -130,8 +134,10 @@ class Model(BaseModel):
         check_choice("mode", mode, MODES)
         structure = self.task.structure
         if mode == "voted":
-            history = self._history(mode, max_voters)
+            history = self.voters(max_voters)
             return lambda batch: self.task.elect(tally(structure, history, batch), batch, self.averaged)
+        if max_voters is not None:
+            raise InputError(f"max_voters is for the mode 'voted', and the mode is {mode!r}")
         weights = self.weights(mode)
         return partial(structure.predict, weights)
 
@@ -142,14 +148,14 @@ class Model(BaseModel):
 
     def vote_shares(self, examples: Any, max_voters: int | None = None) -> Tensor:
         """(items, choices): the share of all votes that each choice gets."""
-        history = self._history("voted", max_voters)
+        history = self.voters(max_voters)
         return self.apply(lambda batch: tally(self.task.structure, history, batch) / history.votes.sum(), examples)
 
     def pruned(self, threshold: float) -> Model:
         """With the averaged weights alone, and without features' weights that are smaller than `threshold`."""
         averaged, features = self.averaged.clone(), self.task.structure.features
         averaged[:features] *= averaged[:features].abs() >= threshold
-        return Model(self.task, averaged, experience=self.experience)
+        return replace(self, averaged=averaged, last=None, history=None)
 
     def compact(self) -> Model:
         """The same model without the features that no hypothesis gives a weight."""
@@ -163,4 +169,6 @@ class Model(BaseModel):
         kept[0].to(used.device)
         history = history and history.restricted(rows, structure.shape)
         experience = None if self.experience is None else self.experience[rows.cpu()]
-        return Model(kept[0], self.averaged[rows], None if last is None else last[rows], history, experience)
+        return Model(
+            kept[0], self.averaged[rows], None if last is None else last[rows], history, experience, self.schedule
+        )

@@ -10,10 +10,20 @@ from vptorch.data.files import Source
 from vptorch.errors import InputError, check_count, check_number
 from vptorch.learner.history import History
 from vptorch.ops.memory import zeros
+from vptorch.ops.state import isolated
 from vptorch.ops.step import GRID
 from vptorch.ops.storage import narrowed
 from vptorch.tasks.base import State, Task, Tensors, task_named
-from vptorch.tasks.folder import FORMAT, VERSION, check_version, damaged, read_folder, serialised, write_folder
+from vptorch.tasks.folder import (
+    FORMAT,
+    VERSION,
+    check_unaltered,
+    check_version,
+    damaged,
+    read_folder,
+    serialised,
+    write_folder,
+)
 from vptorch.tasks.model import BaseModel, Model
 from vptorch.tasks.settings import Settings
 
@@ -58,9 +68,10 @@ def _contents(model: BaseModel) -> State:
     model = model.compact()
     manifest, tensors = describe(model.task)
     history = {} if model.history is None else vars(model.history) | {"cells": narrowed(model.history.cells)}
-    return manifest, tensors | {"table": _pack_table(model), "history": history}
+    return manifest | {"schedule": model.schedule or {}}, tensors | {"table": _pack_table(model), "history": history}
 
 
+@isolated
 def save_model(model: BaseModel, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
     """With `prune` or `max_bytes`, weights below that threshold, or the smallest ones, are left out."""
     if prune is not None or max_bytes is not None:
@@ -93,24 +104,40 @@ def _pruned_to_size(model: Model, max_bytes: int) -> Model:
     return pruned(high)
 
 
+def _restore_perceptron(manifest: dict[str, Any], groups: Tensors, transforms: dict[str, Any] | None) -> Model:
+    task, table, history = rebuild(manifest, groups, transforms), groups["table"], groups.get("history")
+    cells = table["gaps"].cumsum(0)
+
+    def unpacked(values: Tensor) -> Tensor:
+        weights = zeros(*task.structure.shape)
+        weights.numpy().put(cells.numpy(), values.numpy())  # torch refuses its `put_` in deterministic mode
+        return weights
+
+    last = table["last_on_grid"].float() / GRID if "last_on_grid" in table else table.get("last")
+    return Model(
+        task,
+        unpacked(table["averaged"]),
+        None if last is None else unpacked(last),
+        History(**history | {"cells": history["cells"].long()}) if history else None,
+        table.get("experience"),
+        manifest.get("schedule"),
+    )
+
+
+@isolated
+@torch.inference_mode(False)  # so that the model can be trained on later
 def load_model(folder: Source, transforms: dict[str, Any] | None = None) -> BaseModel:
     manifest, groups = read_folder(folder)
     try:
         if manifest["task"] == "gradient":
             from vptorch.tasks.gradient import GradientModel
 
-            return GradientModel.restore(manifest, groups)
-        task, table, history = rebuild(manifest, groups, transforms), groups["table"], groups.get("history")
-        cells = table["gaps"].cumsum(0)
-        last = table["last_on_grid"].float() / GRID if "last_on_grid" in table else table.get("last")
-        return Model(
-            task,
-            zeros(*task.structure.shape).put_(cells, table["averaged"]),
-            None if last is None else zeros(*task.structure.shape).put_(cells, last),
-            History(**history | {"cells": history["cells"].long()}) if history else None,
-            table.get("experience"),
-        )
+            model: BaseModel = GradientModel.restore(manifest, groups)
+        else:
+            model = _restore_perceptron(manifest, groups, transforms)
+        check_unaltered(manifest)  # last, since the checks before it can name what is wrong
     except InputError as error:
         raise InputError(f"cannot open the model in {folder}: {error}") from None
-    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError, ArithmeticError, AssertionError) as error:
         raise damaged(folder, error) from None
+    return model

@@ -1,42 +1,36 @@
 """What the Lightning modules share: evaluation, checkpoints and saving."""
 
 import os
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pytorch_lightning import Callback, LightningModule
 from pytorch_lightning.plugins.io import TorchCheckpointIO
-from xxhash import xxh3_64
 
 from vptorch.data.files import Source
 from vptorch.errors import InputError
 from vptorch.structures.batch import Batch
-from vptorch.tasks.base import State
+from vptorch.tasks.base import Codec
 from vptorch.tasks.model import BaseModel
 from vptorch.tasks.saving import save_model
+from vptorch.tasks.settings import plain
+from vptorch.training.checkpoints import AtomicCheckpoints, learner_of
 from vptorch.training.datamodule import PerceptronDataModule
 from vptorch.training.distributed import share
-from vptorch.training.safety import AtomicCheckpoints, SaveOnSignal, settle_counters
+from vptorch.training.resuming import check_same_run, data_fingerprint, settle_counters
 from vptorch.training.steps import Numbers
+from vptorch.training.stopping import StopOnSignal
 
 
 def seed_or_global(seed: int | None) -> int:
     return int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
 
 
-def fingerprint(state: State) -> str:
-    """Of a task's features and labels."""
-    manifest, tensors = state
-    digest = xxh3_64(repr(manifest).encode())
-    for group in sorted(tensors):
-        for name in sorted(tensors[group]):
-            digest.update(tensors[group][name].cpu().numpy().tobytes())
-    return digest.hexdigest()
-
-
 class TrainingModule(LightningModule):
     """Logs `val_` or `test_` and each figure's name. `figures` holds the latest, headline first."""
 
+    learner_name: ClassVar[str]
+    resumable = True  # the estimators keep no checkpoints, and save the time to checksum the data
     mode = "averaged"
     max_voters: int | None = None
 
@@ -44,11 +38,17 @@ class TrainingModule(LightningModule):
         super().__init__()
         self.items_seen = 0
         self._trained: tuple[int, int] | None = None  # the epoch of the last step, and the steps done in it
+        #: What decides the course of a run, apart from the model's settings. Resuming it with other values is refused.
+        self.run: dict[str, Any] = {}
         self.figures: dict[str, float] = {}
         self._evaluations: dict[str, tuple[list[Batch], Any]] = {}
 
     def model(self) -> BaseModel:
         """The model as trained so far."""
+        raise NotImplementedError
+
+    def starting_task(self) -> Codec | None:
+        """The task of the model that this module holds or will go on from, if there is one."""
         raise NotImplementedError
 
     def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
@@ -61,11 +61,21 @@ class TrainingModule(LightningModule):
         return data
 
     def configure_callbacks(self) -> Callback:
-        return SaveOnSignal()
+        return StopOnSignal()
 
     def setup(self, stage: str) -> None:
         if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
+
+    def _begin_run(self, data: PerceptronDataModule, **settings: Any) -> None:
+        run: dict[str, Any] = {"stream": bool(data.stream), "shuffle": bool(data.shuffle)}
+        if self.resumable:
+            run["data"] = data_fingerprint(data.required("train"))
+        settings["limit_train_batches"] = self.trainer.limit_train_batches
+        run |= {name: plain(value) for name, value in settings.items()}
+        if self.trainer.ckpt_path or self.global_step:
+            check_same_run(run, self.run)
+        self.run = run
 
     def _report(self, name: str, value: Any, **options: Any) -> None:
         if not self.trainer.barebones:
@@ -77,6 +87,16 @@ class TrainingModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if (loop := checkpoint.get("loops", {}).get("fit_loop")) and self._trained is not None:
             settle_counters(loop, *self._trained, self.trainer.num_training_batches)
+        checkpoint["run"] = self.run
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if (learner := learner_of(checkpoint)) != self.learner_name:
+            raise InputError(
+                f"the checkpoint is the {learner} learner's, and this is the {self.learner_name} learner"
+                if learner
+                else "this is not a vptorch checkpoint"
+            )
+        self.run = checkpoint.get("run", {})
 
     def evaluation_loader(self, examples: Any, prefix: str) -> Numbers:
         """Like the training loader, it yields numbers: this rank's batches are on the device already."""

@@ -4,6 +4,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.nn.functional import pad
 
 from vptorch.errors import InputError
 from vptorch.ops.matrices import Update
@@ -13,6 +16,13 @@ from vptorch.ops.step import exact_sums
 def share(count: int, rank: int, ranks: int) -> slice:
     """This rank's part of `count` things. The parts differ by one at most, and none is repeated."""
     return slice(count * rank // ranks, count * (rank + 1) // ranks)
+
+
+def _gathered(tensor: Tensor) -> list[Tensor]:
+    """Every rank's tensor, in rank order. All have one shape."""
+    tensors = [torch.empty_like(tensor) for _ in range(dist.get_world_size())]
+    dist.all_gather(tensors, tensor)
+    return tensors
 
 
 class Exchange:
@@ -27,21 +37,32 @@ class Exchange:
             cells, places = cells.unique(return_inverse=True)
             values = exact_sums(values, places, len(cells))
             cells, values = cells[values != 0], values[values != 0]
-        counts = [cells.new_zeros(1) for _ in range(dist.get_world_size())]
-        dist.all_gather(counts, cells.new_tensor([len(cells)]))
-        lengths = torch.cat(counts).tolist()
+        count = cells.new_tensor([len(cells)])
+        lengths = torch.cat(_gathered(count)).tolist()
         # One message of 32-bit words, padded to the longest: the cells, then the values.
         longest = max(*lengths, 1)
         message = torch.zeros(3 * longest, dtype=torch.int32, device=cells.device)
         message[: 2 * longest].view(torch.int64)[: len(cells)] = cells
         message[2 * longest :].view(torch.float32)[: len(cells)] = values
-        messages = [torch.empty_like(message) for _ in lengths]
-        dist.all_gather(messages, message)
-        self.bytes_sent += message.nbytes + counts[0].nbytes
+        self.bytes_sent += message.nbytes + count.nbytes
         return Update.join(
             Update(words[: 2 * longest].view(torch.int64)[:length], words[2 * longest :].view(torch.float32)[:length])
-            for words, length in zip(messages, lengths, strict=True)
+            for words, length in zip(_gathered(message), lengths, strict=True)
         )
+
+
+def average_gradients(group: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """DDP's communication hook. NCCL cannot reduce a sparse gradient, so its rows are gathered as dense tensors."""
+    gradient = bucket.buffer()
+    if not gradient.is_sparse:
+        return allreduce_hook(group, bucket)
+    gradient = gradient.coalesce()
+    rows, values = gradient.indices()[0], gradient.values() / dist.get_world_size()
+    padding = int(torch.cat(_gathered(rows.new_tensor([len(rows)]))).max()) - len(rows)  # zeros, added to row 0
+    rows, values = torch.cat(_gathered(pad(rows, (0, padding)))), torch.cat(_gathered(pad(values, (0, 0, 0, padding))))
+    mean = torch.futures.Future[Tensor](devices=[gradient.device] if gradient.is_cuda else None)
+    mean.set_result(torch.sparse_coo_tensor(rows[None], values, gradient.shape, check_invariants=False))
+    return mean
 
 
 def check_agreement(fingerprint: Any) -> None:

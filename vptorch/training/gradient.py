@@ -6,16 +6,21 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from vptorch.data.files import Source
 from vptorch.data.sentences import Sentences, text_of
 from vptorch.errors import InputError
+from vptorch.ops.state import isolated
+from vptorch.ops.storage import json_of_tensor, tensor_of_json
+from vptorch.tasks.base import State
 from vptorch.tasks.gradient import GradientModel, GradientSettings, Network
 from vptorch.tasks.saving import load_model
 from vptorch.tasks.settings import check_same
-from vptorch.training.base import TrainingModule, fingerprint, seed_or_global
+from vptorch.training.base import TrainingModule, seed_or_global
 from vptorch.training.datamodule import PerceptronDataModule
-from vptorch.training.distributed import share
+from vptorch.training.distributed import average_gradients, check_agreement, share
+from vptorch.training.resuming import OTHER_DATA, fingerprint
 from vptorch.training.steps import Steps
 
 WARM_UP = 0.05  # the share of training over which the learning rate rises; it then falls to zero
@@ -39,6 +44,8 @@ class GradientModule(TrainingModule):
         inner_scheme: The scheme that the model itself learns.
         seed: Decides the first weights, the order of examples and the dropout. By default `seed_everything`'s, or 0.
     """
+
+    learner_name = "gradient"
 
     def __init__(
         self,
@@ -81,6 +88,10 @@ class GradientModule(TrainingModule):
             raise InputError("this module has not been trained: fit it, or give a checkpoint")
         return GradientModel(self.network)
 
+    def starting_task(self) -> Network | None:
+        return self.network
+
+    @isolated
     def predict(self, X: Sentences) -> list[list[str]]:
         """As `Tagger.predict`."""
         return self.model().predict(text_of(X, list_columns=True))
@@ -89,6 +100,14 @@ class GradientModule(TrainingModule):
         super().setup(stage)
         if stage == "fit" and self.network is None:
             self.network = self._new_network(self.settings)
+
+    def on_fit_start(self) -> None:
+        self.train()  # a loaded or fitted network is in eval mode, and Lightning keeps the mode that it finds
+        if self.settings.encoder == "sparse" and isinstance(self.trainer.model, DistributedDataParallel):
+            self.trainer.model.register_comm_hook(None, average_gradients)
+
+    def on_fit_end(self) -> None:
+        self.eval()
 
     def _new_network(self, settings: GradientSettings) -> Network:
         with torch.random.fork_rng([]):
@@ -100,6 +119,12 @@ class GradientModule(TrainingModule):
         corpus, seed = network.corpus(data.required("train")), self.settings.seed if data.shuffle else None
         corpus = corpus[corpus.offsets.diff().nonzero()[:, 0]]
         size = data.batch_size or min(network.encoder.batch_size, math.ceil(len(corpus) / 16))
+        names = ("accumulate_grad_batches", "gradient_clip_val", "precision")
+        settings = {name: getattr(self.trainer, name) or None for name in names}
+        clips_values = self.trainer.gradient_clip_algorithm == "value"
+        self._begin_run(data, batch_size=size, gradient_clip_algorithm="value" if clips_values else "norm", **settings)
+        if self.trainer.world_size > 1:
+            check_agreement(self.run)
         self._steps = Steps(corpus, size, 1, seed, self.device)
         return self._steps
 
@@ -125,6 +150,26 @@ class GradientModule(TrainingModule):
         with torch.sparse.check_sparse_tensor_invariants(False):  # the default; left unsaid, sparse AdaGrad warns
             super().optimizer_step(*arguments, **options)
 
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """torch clips only dense gradients, so here a sparse one's values stand in for it."""
+        if self.settings.encoder != "sparse" or not gradient_clip_val:
+            return super().configure_gradient_clipping(optimizer, gradient_clip_val, gradient_clip_algorithm)
+        gradients = []
+        for parameter in self.parameters():
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.coalesce()  # a row may occur many times, and its sum is what counts
+                gradients.append(parameter.grad.values())
+            elif parameter.grad is not None:
+                gradients.append(parameter.grad)
+        factor = (gradient_clip_val / (torch.nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1)
+        for gradient in gradients:
+            if gradient_clip_algorithm == "value":
+                gradient.clamp_(-gradient_clip_val, gradient_clip_val)
+            else:
+                gradient.mul_(factor)
+
     def training_step(self, number: int, batch_idx: int) -> Tensor:
         step, ranks = self.trainer.fit_loop.total_batch_idx, self.trainer.world_size
         [(corpus, examples, items)] = self._steps.batches(step)
@@ -144,18 +189,31 @@ class GradientModule(TrainingModule):
         )
         return loss
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["network"] = list(self.model().task.description())
+    def get_extra_state(self) -> dict[str, Tensor]:
+        """What the network is built from. With it in the `state_dict`, a new module can take the weights."""
+        return {} if self.network is None else _as_tensors(self.network.description())
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = Network.described(*checkpoint["network"])
+    def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        if not state:
+            return
+        resources = dict(state)
+        saved = Network.described(json_of_tensor(resources.pop("manifest")), {"resources": resources})
         if self.network is None:
-            self.network, self.settings = saved, saved.settings
+            self.network, self.settings = saved.eval(), saved.settings
             return
         check_same(self.settings.saved(), saved.settings.saved())
         ours, templates = self.network, saved.encoder.templates
         if templates and templates != ours.encoder.templates:  # a preset or a file holds others by now
             ours, self.network = self._new_network(replace(self.settings, features=templates)), saved
-        if len({fingerprint((one.schema.facts(), {"": one.encoder.resources})) for one in (ours, saved)}) > 1:
-            raise InputError("the checkpoint was trained on other data: its vocabulary or tags differ")
+        if len({fingerprint(one.description()) for one in (ours, saved)}) > 1:
+            raise InputError(f"{OTHER_DATA}: its vocabulary or tags differ")
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if "network" in checkpoint:  # formats 1 and 2
+            checkpoint["state_dict"]["_extra_state"] = _as_tensors(checkpoint["network"])
+
+
+def _as_tensors(description: State) -> dict[str, Tensor]:
+    manifest, tensors = description
+    return {"manifest": tensor_of_json(manifest)} | tensors["resources"]

@@ -15,13 +15,14 @@ from vptorch.errors import InputError, check_choice
 from vptorch.learner.capture import FixedSteps, cuda_graph
 from vptorch.learner.learner import BYTES_PER_CELL, Learner
 from vptorch.ops.memory import check_fits
-from vptorch.tasks.base import Corpus, Task, task_named
-from vptorch.tasks.model import Model
+from vptorch.tasks.base import Codec, Corpus, Task, task_named
+from vptorch.tasks.model import BaseModel, Model
 from vptorch.tasks.saving import describe, load_model, rebuild
 from vptorch.tasks.settings import MODES, STRUCTURAL, Settings, check_same, plain
-from vptorch.training.base import TrainingModule, fingerprint, seed_or_global
+from vptorch.training.base import TrainingModule, seed_or_global
 from vptorch.training.datamodule import PerceptronDataModule
 from vptorch.training.distributed import Exchange, check_agreement, share
+from vptorch.training.resuming import OTHER_DATA, fingerprint
 from vptorch.training.steps import Selection, Steps
 
 EXAMPLES_PER_STEP = 64  # at batch size 1, where a Lightning step would cost more than an update
@@ -52,7 +53,8 @@ class PerceptronModule(TrainingModule):
         dropout: The share of features left out at random. By default it is tuned, or 0 under the classic rule.
         damping: The adaptive rule's d0 in d / sqrt(d0 + sum of d squared).
         min_count: Tagging: ignore features seen fewer times than this.
-        scheme: Tagging: the data's tag scheme: "auto", "plain", "IO", "IOB1", "IOB2", "BIOES", "BILOU" or "BMES".
+        scheme: Tagging: the data's tag scheme: "auto", "plain", "IO", "IOB1", "IOB2", "IOE1", "IOE2", "BIOES", "BILOU"
+            or "BMES".
         inner_scheme: Tagging: the scheme that the model itself learns: "auto", "IOB2" or "BIOES".
         parts: Tagging: let tags share weights through their parts, such as a span's type or a word's case.
         table_size: Tagging: hash the features into this many rows, so that memory is fixed.
@@ -68,6 +70,8 @@ class PerceptronModule(TrainingModule):
         update: Ranking: "graded" corrects the whole order, "classic" the first place alone.
         cuda_graphs: On one GPU, replay steps from CUDA graphs.
     """
+
+    learner_name = "perceptron"
 
     def __init__(
         self,
@@ -110,11 +114,12 @@ class PerceptronModule(TrainingModule):
         check_choice("mode", mode, MODES)
         self.mode, self.max_voters, self.cuda_graphs = mode, max_voters, cuda_graphs
         #: The model to start from; `warm_start` names its folder.
-        self.initial: Model | None = None
+        self.initial: BaseModel | None = None
         # The weights are no parameters or buffers, so no cast can reach them; checkpoints get them as extra state.
         self.task: Task | None = None
         self.learner: Learner | None = None
         self._model: Model | None = None
+        self._schedule: dict[str, Any] = {}
         self._described: tuple[Task | None, Any] = None, None
         self.anchor = torch.nn.Parameter(torch.zeros(()))  # DDP needs one; the ranks exchange updates, not gradients
 
@@ -129,8 +134,18 @@ class PerceptronModule(TrainingModule):
         if self._model is None:
             if self.task is None or self.learner is None:
                 raise InputError("this module has not been trained: fit it, or give a checkpoint")
-            self._model = Model.of(self.task, self.learner)
+            self._model = Model.of(self.task, self.learner, self._schedule)
         return self._model
+
+    def _initial_model(self) -> BaseModel | None:
+        if self.initial is None and self.hparams["warm_start"] is not None:
+            self.initial = load_model(self.hparams["warm_start"], self.settings.transforms)
+        return self.initial
+
+    def starting_task(self) -> Codec | None:
+        if self.task is None and (initial := self._initial_model()) is not None:
+            return initial.task
+        return self.task
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -139,8 +154,11 @@ class PerceptronModule(TrainingModule):
                 f"precision {self.trainer.precision!r} is not supported: the perceptron sums many small updates, which "
                 "lower precision would round away, and it keeps its averages in float64 itself. Use precision 32"
             )
-        if self.trainer.strategy.root_device.type not in ("cpu", "cuda"):
-            raise InputError("the perceptron runs on the CPU or on CUDA: set the trainer's accelerator to one of them")
+        if (kind := self.trainer.strategy.root_device.type) not in ("cpu", "cuda"):
+            raise InputError(
+                f"the perceptron keeps its averages in float64, so it runs on the CPU or on CUDA, and this trainer "
+                f"uses {kind}: give the trainer accelerator='cpu'"
+            )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return _Stepper()
@@ -148,6 +166,8 @@ class PerceptronModule(TrainingModule):
     def on_fit_start(self) -> None:
         if self.mode in ("voted", "sampled") and not self.settings.vote:
             raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
+        if self.max_voters is not None and self.mode != "voted":
+            raise InputError(f"max_voters is for the mode 'voted', and the mode is {self.mode!r}")
         task, self._corpus, start = self._encode(self._data())
         if self.task is None or self.learner is None:
             self._adopt(task, None, start)
@@ -155,18 +175,12 @@ class PerceptronModule(TrainingModule):
             self._adopt(task, self.learner.state_dict())
         else:
             raise InputError(
-                "the checkpoint or module was trained on other data: its features or labels differ. To train a model "
-                "further on new data, use warm_start"
+                f"{OTHER_DATA}: its features or labels differ. To train a model further on new data, use warm_start"
             )
-        if self.trainer.world_size > 1:
-            check_agreement((fingerprint(describe(task)), len(self._corpus)))
 
     def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, list[Tensor] | None]:
         """The task, its corpus, and any weights and experience to start from."""
-        initial: Any = self.initial
-        if initial is None and self.hparams["warm_start"] is not None:
-            initial = load_model(self.hparams["warm_start"], self.settings.transforms)
-        if initial is None:
+        if (initial := self._initial_model()) is None:
             fit = self.task.refit if self.task and self.task.name == data.task else task_named(data.task).fit
             return *fit(data.required("train"), replace(self.settings, device=self.device)), None
         if not isinstance(initial, Model) or initial.task.name != data.task:
@@ -200,12 +214,18 @@ class PerceptronModule(TrainingModule):
         assert task is not None
         assert learner is not None
         size = (None if task.online else data.batch_size) or task.default_batch_size(len(corpus))
-        per_step, self._one_by_one = data.batches_per_step or 1, task.online or size == 1
+        per_step = data.batches_per_step or (EXAMPLES_PER_STEP if size == 1 else 1)
+        self._begin_run(data, batch_size=size, batches_per_step=per_step)
+        self._schedule = {"batch_size": plain(data.batch_size), "shuffle": bool(data.shuffle)}
+        if (epochs := self.trainer.max_epochs or 0) > 0:
+            self._schedule["epochs"] = plain(epochs)
+        self._one_by_one = task.online or size == 1
         if size == 1:
-            size, per_step = data.batches_per_step or EXAMPLES_PER_STEP, 1
+            size, per_step = per_step, 1
         if self.trainer.world_size > 1:
             if self._one_by_one:
                 raise InputError("kernels and batch size 1 learn one example at a time, so they use one device")
+            check_agreement((fingerprint(describe(task)), self.settings.saved(), self.run))
             learner.exchange = Exchange()
         self._steps = Steps(corpus, size, per_step, self.settings.seed if data.shuffle else None, self.device)
         self._fixed: FixedSteps | None = None
@@ -254,10 +274,16 @@ class PerceptronModule(TrainingModule):
         if self._described[0] is not self.task:  # it stays the same for a whole run
             self._described = self.task, describe(self.task)
         manifest, tensors = self._described[1]
-        return {"manifest": manifest, "tensors": tensors, "learner": self.learner.state_dict()}
+        return {
+            "manifest": manifest,
+            "tensors": tensors,
+            "learner": self.learner.state_dict(),
+            "schedule": self._schedule,
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         if state:
             task = rebuild(state["manifest"], move_data_to_device(state["tensors"], "cpu"), self.settings.transforms)
             self._inherit(task.settings.saved())
+            self._schedule = state.get("schedule", {})
             self._adopt(task, state["learner"])

@@ -1,13 +1,14 @@
 """Running a Trainer as a library call: no output, no files, and nothing left changed."""
 
 import logging
-import signal
+import os
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,24 +17,55 @@ from pytorch_lightning import Callback, LightningDataModule, LightningModule, Tr
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from tqdm.auto import tqdm
 
+from vptorch import signals
 from vptorch.tasks.model import Model
 
 
-@contextmanager
-def hushed() -> Iterator[None]:
-    """Hide Lightning's notices and tips. Warnings still show."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*LeafSpec")  # torch's deprecation notice to Lightning
-            warnings.filterwarnings("ignore", ".*tensorboardX")  # says that the default logger writes CSV
+class _Hush:
+    """Log levels and warning filters belong to the process. The first thread in sets them; the last out resets them."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
+        if hasattr(os, "register_at_fork"):
+            release = self.lock.release
+            os.register_at_fork(before=self.lock.acquire, after_in_parent=release, after_in_child=release)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        """Hide Lightning's notices and tips. Warnings still show."""
+        with self.lock:
+            self.users += 1
+            if self.users == 1:
+                self._begin()
+        try:
             yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.undo.close()
+
+    def _begin(self) -> None:
+        for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
+            self.undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        self.undo.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", ".*LeafSpec")  # torch's deprecation notice to Lightning
+        warnings.filterwarnings("ignore", ".*tensorboardX")  # says that the default logger writes CSV
+        warnings.filterwarnings("ignore", ".*with manual optimization")  # says that checkpoints follow the step
+
+
+hushed = _Hush()
+
+
+class _CallersSignals(Callback):
+    """Takes Ctrl-C and SIGTERM back from the trainer: the program that calls `fit` decides what they do."""
+
+    def __init__(self) -> None:
+        self.handlers = signals.current_handlers()
+
+    def on_train_epoch_start(self, *_: Any) -> None:
+        signals.install(self.handlers)
 
 
 class _Progress(Callback):
@@ -69,21 +101,18 @@ class KeepBest(Callback):
 def fit_quietly(
     module: LightningModule, data: LightningDataModule, epochs: int, device: torch.device, *callbacks: Callback
 ) -> None:
-    interrupt_handler = signal.getsignal(signal.SIGINT)
-    with hushed(), warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
+    """Lightning changes the grad mode and the current GPU; both are put back."""
+    on_gpu = device.type == "cuda"
+    with hushed(), signals.stoppable(), torch.enable_grad(), torch.cuda.device(device) if on_gpu else nullcontext():
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)  # `hushed` resets it
+        progress = [_Progress()] if sys.stderr.isatty() else []
         trainer = Trainer(
             accelerator=device.type,
-            devices=1 if device.type == "cpu" else [device.index or 0],
+            devices=[torch.cuda.current_device()] if on_gpu else 1,
             max_epochs=epochs,
-            callbacks=[*callbacks, _Progress()] if sys.stderr.isatty() else list(callbacks),
+            callbacks=[*callbacks, *progress, _CallersSignals()],
             barebones=True,
             plugins=[LightningEnvironment()],  # one process, even inside a SLURM or torchrun job
+            default_root_dir=Path(__file__).parent,  # under SLURM, Lightning resumes any hpc_ckpt that it finds there
         )
-        try:
-            trainer.fit(module, datamodule=data)
-        except SystemExit:
-            if trainer.interrupted and not trainer.received_sigterm:  # Lightning turns Ctrl-C into an exit
-                if threading.current_thread() is threading.main_thread():
-                    signal.signal(signal.SIGINT, interrupt_handler)
-                raise KeyboardInterrupt from None
-            raise
+        trainer.fit(module, datamodule=data)
