@@ -7,12 +7,17 @@ import signal
 import threading
 from pathlib import Path
 
+import datasets
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from test_lightning import fitted, trainer
 from test_vector_estimators import GRADES, QID, X, Y
 
 from vptorch import Classifier, InputError, Ranker, Tagger
+from vptorch.tasks.saving import load_model
+from vptorch.training import PerceptronDataModule, PerceptronModule
 from vptorch.training.checkpoints import AtomicCheckpoints
 
 ROUNDS = 100
@@ -166,7 +171,9 @@ def test_load_keeps_every_constructor_argument(sample, pruning):
         assert type(estimator).load("again").get_params() == estimator.get_params()
 
 
-@pytest.mark.parametrize("best", [[], ["--trainer.callbacks+=ModelCheckpoint", "--trainer.callbacks.monitor=val_f1"]])
+@pytest.mark.parametrize(
+    "best", [[], ["--trainer.callbacks+=ModelCheckpoint", "--trainer.callbacks.monitor=train_error"]]
+)
 def test_load_keeps_the_schedule_of_the_command_line(run, best):
     options = ["--trainer.max_epochs=2", "--data.batch_size=9", "--data.shuffle=false"]
     run("fit", "--data.dataset=sample", "--output=model", *options, *best)
@@ -175,3 +182,32 @@ def test_load_keeps_the_schedule_of_the_command_line(run, best):
 
 def test_models_without_a_schedule_load_with_the_defaults():
     assert Ranker.load(Path(__file__).with_name("released") / "2/ranker").get_params() == Ranker().get_params()
+
+
+@pytest.mark.parametrize("kind", [Classifier, Ranker])
+def test_a_loaded_model_refuses_other_columns_as_before_saving(kind):
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    original = kind().fit(frame, GRADES, *([QID] if kind is Ranker else []))
+    original.save("model", prune=0.001)
+    loaded = kind.load("model")
+    assert loaded.feature_names_in_.tolist() == list("abcdefgh")
+    np.testing.assert_allclose(loaded.predict(frame), original.predict(frame), atol=0.01)
+    for estimator in (original, loaded):
+        for other in (frame[list("bacdefgh")], frame.rename(columns={"a": "z"})):
+            with pytest.raises(ValueError, match="feature names should match"):
+                estimator.predict(other)
+    original.fit(X, GRADES, *([QID] if kind is Ranker else [])).save("model")
+    assert not hasattr(kind.load("model"), "feature_names_in_")
+
+
+@pytest.mark.parametrize("task", ["classification", "ranking"])
+def test_the_columns_of_data_sets_are_matched_by_name(task):
+    def tested(order):
+        data = PerceptronDataModule(task=task, test=rows.select_columns([*order, "label", "qid"]))
+        return trainer().test(PerceptronModule.from_model(load_model("model")), data, verbose=False)
+
+    rows = datasets.Dataset.from_dict({"a": X[:, 0], "b": X[:, 1:4], "c": X[:, 4], "label": GRADES, "qid": QID})
+    fitted(PerceptronModule(), PerceptronDataModule(rows, task=task), max_epochs=3).save("model")
+    assert tested("cba") == tested("bca") == tested("abc")
+    with pytest.raises(InputError, match="lacks the column 'c'"):
+        tested("ab")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from vptorch.errors import InputError
 
+Columns = dict[str, int]
 QUERY_COLUMNS = ("qid", "query_id")
 
 
@@ -19,6 +21,7 @@ class Vectors:
     """`features` (rows, features) is a NumPy array or a SciPy CSR matrix; `targets` and `queries` are (rows,).
 
     In a file, columns past the last feature that it mentions are zero, so its width is `open_ended`.
+    Where the features come from named columns, `columns` has the number of features in each, in order.
     """
 
     features: Any
@@ -26,6 +29,7 @@ class Vectors:
     queries: NDArray | None = None
     source: str = "X"
     open_ended: bool = False
+    columns: Columns | None = None
 
     def __post_init__(self) -> None:
         for name, given in (("y", self.targets), ("qid", self.queries)):
@@ -43,15 +47,25 @@ class Vectors:
     def __len__(self) -> int:
         return self.features.shape[0]
 
-    def at_width(self, width: int) -> Any:
-        """The features, with a model's `width` columns. A file's features that training never had are left out."""
+    def at_width(self, width: int, columns: Columns | None = None) -> Any:
+        """The features as a model has them: by name where both have names. Those that it never had are left out."""
         features = self.features
+        if columns and self.columns and list(columns.items()) != list(self.columns.items()):
+            features = features[:, self._places_of(columns)]
         if features.shape[1] != width:
             if not self.open_ended:
                 raise InputError(f"{self.source} has {features.shape[1]} features, but the model has {width}")
             features = features.copy()
             features.resize(len(self), width)
         return features
+
+    def _places_of(self, columns: Columns) -> NDArray:
+        own = self.columns or {}
+        starts = dict(zip(own, accumulate(own.values(), initial=0), strict=False))
+        for name, size in columns.items():
+            if own.get(name) != size:
+                raise InputError(f"{self.source} lacks the column {name!r} of {size} number(s), which the model reads")
+        return np.concatenate([starts[name] + np.arange(size) for name, size in columns.items()])
 
 
 def vectors_of(dataset: Any, source: str, label: int | str | None, inputs: Sequence[int | str] | None) -> Vectors:
@@ -72,10 +86,13 @@ def vectors_of(dataset: Any, source: str, label: int | str | None, inputs: Seque
     for name in chosen:
         if columns[name].dtype.kind not in "biuf":
             raise InputError(f"{source}: column {name!r} must hold numbers, as many in every row; choose the inputs")
-    features = np.hstack([columns[name].reshape(len(dataset), -1) for name in chosen], dtype=np.float32)
+    parts = {name: columns[name].reshape(len(dataset), -1) for name in chosen}
+    features = np.hstack(list(parts.values()), dtype=np.float32)
     targets = columns[label]
     if classes := getattr(dataset.features[label], "names", None):
-        for row in np.flatnonzero(~(targets >= 0))[:1]:
-            raise InputError(f"{source}, row {row}: the label is missing")
+        if (missing := ~(targets >= 0)).any():
+            raise InputError(f"{source}, row {missing.argmax()}: the label is missing")
         targets = np.array(classes)[targets] if query is None else targets
-    return Vectors(features, targets, columns.get(query), source)
+    return Vectors(
+        features, targets, columns.get(query), source, columns={name: part.shape[1] for name, part in parts.items()}
+    )

@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from vptorch.data.vectors import Vectors
 from vptorch.estimators.vectors import VectorEstimator
+from vptorch.ops.state import isolated
 from vptorch.tasks.classification import Classification
 
 
@@ -55,18 +56,20 @@ class Classifier(ClassifierMixin, VectorEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         features, labels = self._checked(X, y, fitting=True)
         check_classification_targets(labels)
-        return self._fit(Vectors(features, labels))
+        return self._fit_vectors(Vectors(features, labels))
 
     def predict(self, X: Any, mode: str = "averaged", max_voters: int | None = None) -> NDArray:
         """A label per row. `mode` and `max_voters` are as for `Tagger.predict`."""
         return self._model.predict(Vectors(self._checked(X, fitting=False)), mode, max_voters)
 
+    @isolated
     def decision_function(self, X: Any, mode: str = "averaged") -> NDArray:
         """Scores (rows, classes); for two classes, the second one's lead (rows,). With "voted" they are vote shares."""
         examples = Vectors(self._checked(X, fitting=False))
         scores = (self._model.vote_shares(examples) if mode == "voted" else self._model.scores(examples, mode)).double()
         return (scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores).numpy()
 
+    @isolated
     def vote_shares(self, X: Any, max_voters: int | None = None) -> NDArray:
         """(rows, classes): the share of the votes that each class gets."""
         return self._model.vote_shares(Vectors(self._checked(X, fitting=False)), max_voters).numpy()

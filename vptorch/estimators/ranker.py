@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from vptorch.data.vectors import Vectors
 from vptorch.estimators.vectors import VectorEstimator, as_array
+from vptorch.ops.state import isolated
 
 
 class Ranker(VectorEstimator):
@@ -47,12 +48,13 @@ class Ranker(VectorEstimator):
         return Vectors(features, grades, queries)
 
     def fit(self, X: Any, y: Any, qid: Any = None) -> Self:
-        return self._fit(self._examples(X, y, qid, fitting=True))
+        return self._fit_vectors(self._examples(X, y, qid, fitting=True))
 
     def predict(self, X: Any, mode: str = "averaged", qid: Any = None, max_voters: int | None = None) -> NDArray:
         """A score per row; higher ranks first. With "voted" it is the row's share of its query's votes, given `qid`."""
         return self._model.predict(self._examples(X, None, qid), mode, max_voters)
 
+    @isolated
     def vote_shares(self, X: Any, qid: Any, max_voters: int | None = None) -> NDArray:
         """The share of the votes that puts each row first in its query."""
         model, examples = self._model, self._examples(X, None, qid)

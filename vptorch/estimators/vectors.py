@@ -1,5 +1,6 @@
 """What the classifier and the ranker share: arrays, tensors and sparse matrices as input."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from vptorch.data.files import Source
+from vptorch.data.vectors import Vectors
 from vptorch.estimators.base import Estimator
 
 
@@ -33,10 +35,18 @@ class VectorEstimator(Estimator):
         options = {"accept_sparse": "csr", "dtype": [np.float32, np.float64], "ensure_all_finite": False}
         return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
 
+    def _fit_vectors(self, examples: Vectors) -> Self:
+        """With a data frame's column names, so that they are saved."""
+        names = getattr(self, "feature_names_in_", ())
+        return self._fit(replace(examples, columns=dict.fromkeys(names, 1)))
+
     @classmethod
     def load(cls, folder: Source, device: str = "cpu", transforms: Any = None) -> Self:
         estimator = super().load(folder, device)
-        estimator.n_features_in_ = estimator.model_.task.width
+        task: Any = estimator.model_.task
+        estimator.n_features_in_ = task.width
+        if task.columns and len(task.columns) == task.width:
+            estimator.feature_names_in_ = np.array(list(task.columns), dtype=object)
         return estimator
 
     def __sklearn_tags__(self) -> Tags:

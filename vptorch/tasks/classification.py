@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.data.vectors import Vectors
+from vptorch.data.vectors import Columns, Vectors
 from vptorch.errors import InputError
 from vptorch.features.scaling import Scaling, sample_of
 from vptorch.learner.rules import Rule
@@ -37,6 +37,7 @@ class Classification(Task):
     scaling: Scaling
     store: Points | None = None
     gamma: float = 1.0
+    columns: Columns | None = None
 
     name, unit = "classification", "examples"
 
@@ -58,11 +59,11 @@ class Classification(Task):
         scaling = Scaling.fit(features, centre=stretch or kernel == "rbf", stretch=stretch, intercept=intercept)
         points = scaling(features, np.float32)
         gamma = settings.gamma or (_inverse_spread(features) if kernel == "rbf" else 1.0)
-        task = cls(settings, classes, scaling, None if kernel == "linear" else points, gamma)
+        task = cls(settings, classes, scaling, None if kernel == "linear" else points, gamma, examples.columns)
         return task, replace(task._batch(points), targets=torch.from_numpy(targets))
 
     def encode(self, examples: Vectors) -> Batch:
-        return self._batch(self.scaling(examples.at_width(self.width)))
+        return self._batch(self.scaling(examples.at_width(self.width, self.columns)))
 
     def _batch(self, points: Any) -> Batch:
         rows = torch.arange(len(points))
@@ -101,13 +102,21 @@ class Classification(Task):
 
     def state(self) -> State:
         facts = {"classes": self.classes.tolist(), "dtype": self.classes.dtype.str, "gamma": self.gamma}
+        facts["layout"] = list((self.columns or {}).items())
         return facts, {"scaling": vars(self.scaling)} | ({} if self.store is None else {"store": vars(self.store)})
 
     @classmethod
     def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Classification:
         scaling = Scaling(**tensors["scaling"])
         store = None if settings.kernel == "linear" else (Dense if scaling.dense else Sparse)(**tensors["store"])
-        return cls(settings, np.array(facts["classes"], facts["dtype"]), scaling, store, facts["gamma"])
+        return cls(
+            settings,
+            np.array(facts["classes"], facts["dtype"]),
+            scaling,
+            store,
+            facts["gamma"],
+            dict(facts.get("layout", ())),
+        )
 
 
 def _inverse_spread(features: Any) -> float:

@@ -59,6 +59,7 @@ class BaseModel(ABC):
         values = [function(batch) for batch in self.chunks(self.task.encode(examples))]
         return (values[0] if len(values) == 1 else torch.cat(values)).cpu()
 
+    @isolated
     def predict(self, examples: Any, mode: str = "averaged", max_voters: int | None = None) -> Any:
         return self.task.outputs(self.apply(self.decoder(mode, max_voters), examples), examples)
 

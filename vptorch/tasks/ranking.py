@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.data.vectors import Vectors
+from vptorch.data.vectors import Columns, Vectors
 from vptorch.errors import InputError
 from vptorch.features.scaling import Scaling
 from vptorch.learner.rules import Rule
@@ -35,6 +35,7 @@ def by_query(examples: Vectors) -> tuple[Tensor, Tensor]:
 class Ranking(Task):
     settings: Settings
     scaling: Scaling
+    columns: Columns | None = None
 
     name, unit = "ranking", "candidates"
 
@@ -45,7 +46,11 @@ class Ranking(Task):
     @classmethod
     def fit(cls, examples: Vectors, settings: Settings) -> tuple[Ranking, Batch]:
         adaptive = settings.rule == "adaptive"
-        task = cls(settings, Scaling.fit(examples.features, centre=adaptive, stretch=adaptive, intercept=False))
+        task = cls(
+            settings,
+            Scaling.fit(examples.features, centre=adaptive, stretch=adaptive, intercept=False),
+            examples.columns,
+        )
         corpus = task._graded(examples, np.float32)
         top, low = (torch.segment_reduce(corpus.targets, bound, offsets=corpus.offsets) for bound in ("max", "min"))
         if not (top > low).any():
@@ -58,7 +63,7 @@ class Ranking(Task):
 
     def encode(self, examples: Vectors, dtype: type = np.float64) -> Batch:
         order, offsets = by_query(examples)
-        inputs = self.scaling(examples.at_width(self.width), dtype)
+        inputs = self.scaling(examples.at_width(self.width, self.columns), dtype)
         return Batch(inputs[order], offsets, torch.zeros(len(order)))
 
     def outputs(self, predicted: Tensor, examples: Vectors) -> NDArray:
@@ -96,8 +101,8 @@ class Ranking(Task):
         return even_batches(examples, 16)
 
     def state(self) -> State:
-        return {}, {"scaling": vars(self.scaling)}
+        return {"layout": list((self.columns or {}).items())}, {"scaling": vars(self.scaling)}
 
     @classmethod
     def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Ranking:
-        return cls(settings, Scaling(**tensors["scaling"]))
+        return cls(settings, Scaling(**tensors["scaling"]), dict(facts.get("layout", ())))

@@ -216,9 +216,7 @@ class PerceptronModule(TrainingModule):
         size = (None if task.online else data.batch_size) or task.default_batch_size(len(corpus))
         per_step = data.batches_per_step or (EXAMPLES_PER_STEP if size == 1 else 1)
         self._begin_run(data, batch_size=size, batches_per_step=per_step)
-        self._schedule = {"batch_size": plain(data.batch_size), "shuffle": bool(data.shuffle)}
-        if (epochs := self.trainer.max_epochs or 0) > 0:
-            self._schedule["epochs"] = plain(epochs)
+        self._schedule = self._schedule | {"batch_size": plain(data.batch_size), "shuffle": bool(data.shuffle)}
         self._one_by_one = task.online or size == 1
         if size == 1:
             size, per_step = per_step, 1
@@ -234,6 +232,9 @@ class PerceptronModule(TrainingModule):
     def on_train_start(self) -> None:
         self._wrong: Tensor | int = 0
         self._items_before = self.items_seen
+
+    def on_train_epoch_start(self) -> None:
+        self._schedule = self._schedule | {"epochs": self.current_epoch + 1}
 
     def training_step(self, number: int, batch_idx: int) -> None:
         optimizer: Any = self.optimizers()
