@@ -53,10 +53,13 @@ class Classifier(ClassifierMixin, VectorEstimator):
     def classes_(self) -> NDArray:
         return cast(Classification, self._model.task).classes
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def _training_examples(self, X: Any, y: Any, qid: None) -> Vectors:
         features, labels = self._checked(X, y, fitting=True)
         check_classification_targets(labels)
-        return self._fit_vectors(Vectors(features, labels))
+        return Vectors(features, labels)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit_vectors(X, y)
 
     def predict(self, X: Any, mode: str = "averaged", max_voters: int | None = None) -> NDArray:
         """A label per row. `mode` and `max_voters` are as for `Tagger.predict`."""

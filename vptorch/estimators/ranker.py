@@ -47,8 +47,11 @@ class Ranker(VectorEstimator):
         features = self._checked(X, y, fitting=True)[0] if fitting else self._checked(X, fitting=False)
         return Vectors(features, grades, queries)
 
+    def _training_examples(self, X: Any, y: Any, qid: Any) -> Vectors:
+        return self._examples(X, y, qid, fitting=True)
+
     def fit(self, X: Any, y: Any, qid: Any = None) -> Self:
-        return self._fit_vectors(self._examples(X, y, qid, fitting=True))
+        return self._fit_vectors(X, y, qid)
 
     def predict(self, X: Any, mode: str = "averaged", qid: Any = None, max_voters: int | None = None) -> NDArray:
         """A score per row; higher ranks first. With "voted" it is the row's share of its query's votes, given `qid`."""

@@ -35,10 +35,16 @@ class VectorEstimator(Estimator):
         options = {"accept_sparse": "csr", "dtype": [np.float32, np.float64], "ensure_all_finite": False}
         return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
 
-    def _fit_vectors(self, examples: Vectors) -> Self:
-        """With a data frame's column names, so that they are saved."""
-        names = getattr(self, "feature_names_in_", ())
-        return self._fit(replace(examples, columns=dict.fromkeys(names, 1)))
+    def _training_examples(self, X: Any, y: Any, qid: Any) -> Vectors:
+        """The arguments of `fit`, checked."""
+        raise NotImplementedError
+
+    def _fit_vectors(self, X: Any, y: Any, qid: Any = None) -> Self:
+        from vptorch.training.quiet import hushed
+
+        with hushed():  # scikit-learn's checks also swap the warning filters, which threads would leave changed
+            examples = self._training_examples(X, y, qid)
+        return self._fit(replace(examples, columns=dict.fromkeys(getattr(self, "feature_names_in_", ()), 1)))
 
     @classmethod
     def load(cls, folder: Source, device: str = "cpu", transforms: Any = None) -> Self:

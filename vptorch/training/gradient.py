@@ -1,7 +1,6 @@
 """The Lightning module for gradient-trained taggers."""
 
 import math
-from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -69,6 +68,7 @@ class GradientModule(TrainingModule):
         self.settings = GradientSettings(**given)
         self.hparams.update(self.settings.saved())
         self.network: Network | None = None
+        self._new = self._resuming = False
 
     @classmethod
     def from_model(cls, model: GradientModel) -> Self:
@@ -98,21 +98,21 @@ class GradientModule(TrainingModule):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        if stage == "fit" and self.network is None:
-            self.network = self._new_network(self.settings)
+        self._new = stage == "fit" and self.network is None
+        if self._new:
+            with torch.random.fork_rng([]):
+                torch.default_generator.manual_seed(self.settings.seed)
+                self.network = Network.fit(self._data().required("train"), self.settings)
 
     def on_fit_start(self) -> None:
+        if self._new and not self.trainer.ckpt_path:  # a saved model goes on with the settings that it has
+            self.settings.check_effective()
         self.train()  # a loaded or fitted network is in eval mode, and Lightning keeps the mode that it finds
         if self.settings.encoder == "sparse" and isinstance(self.trainer.model, DistributedDataParallel):
             self.trainer.model.register_comm_hook(None, average_gradients)
 
     def on_fit_end(self) -> None:
         self.eval()
-
-    def _new_network(self, settings: GradientSettings) -> Network:
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(settings.seed)
-            return Network.fit(self._data().required("train"), settings)
 
     def training_loader(self, data: PerceptronDataModule) -> Steps:
         network = self.model().task
@@ -202,14 +202,15 @@ class GradientModule(TrainingModule):
             self.network, self.settings = saved.eval(), saved.settings
             return
         check_same(self.settings.saved(), saved.settings.saved())
-        ours, templates = self.network, saved.encoder.templates
-        if templates and templates != ours.encoder.templates:  # a preset or a file holds others by now
-            ours, self.network = self._new_network(replace(self.settings, features=templates)), saved
-        if len({fingerprint(one.description()) for one in (ours, saved)}) > 1:
+        ours = self.network
+        if self._resuming:  # presets and defaults may have changed since, so the data is prepared as it was then
+            ours, self.network, self._resuming = saved.refit(self._data().required("train")), saved, False
+        if fingerprint(ours.description()) != fingerprint(saved.description()):
             raise InputError(f"{OTHER_DATA}: its vocabulary or tags differ")
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        self._resuming = self.network is not None and self.trainer.state.fn == "fit"
         if "network" in checkpoint:  # formats 1 and 2
             checkpoint["state_dict"]["_extra_state"] = _as_tensors(checkpoint["network"])
 

@@ -164,11 +164,14 @@ class PerceptronModule(TrainingModule):
         return _Stepper()
 
     def on_fit_start(self) -> None:
+        data = self._data()
+        if self.task is None:  # a checkpoint resumes with the settings that it has
+            self.settings.check_effective(data.task, data.batch_size)
         if self.mode in ("voted", "sampled") and not self.settings.vote:
             raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
         if self.max_voters is not None and self.mode != "voted":
             raise InputError(f"max_voters is for the mode 'voted', and the mode is {self.mode!r}")
-        task, self._corpus, start = self._encode(self._data())
+        task, self._corpus, start = self._encode(data)
         if self.task is None or self.learner is None:
             self._adopt(task, None, start)
         elif fingerprint(describe(self.task)) == fingerprint(describe(task)):
