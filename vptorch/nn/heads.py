@@ -231,9 +231,11 @@ class CRF(ZeroInitialised):
         return emissions, steps[:-2], mask, steps[-2], steps[-1]
 
     def _copied(self, forbidden: Tensor, device: torch.device) -> Tensor:
+        if forbidden.device == device:
+            return forbidden
         if (copy := self._forbidden_copy) is not None and copy.device == device:
             return copy
-        if torch.compiler.is_compiling() or forbidden.device == device:
+        if torch.compiler.is_compiling():
             return forbidden.to(device)
         with torch.inference_mode(False):  # training may follow
             self._forbidden_copy = copy = forbidden.to(device)

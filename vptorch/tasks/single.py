@@ -26,12 +26,11 @@ class SentenceTagger:
         self._hashes: dict[Any, bytes] = {}
         tagset = task.schema.tagset
         self._labels = [tagset.labels[label] for label in tagset.label_of_state.tolist()]
-        self._neighbour, self._variants = tagset.neighbour, {}
-        if tagset.neighbour:
-            labels, beside = tagset.variants
-            self._variants = {
-                (state, other): tagset.labels[labels[state]] for state, other in beside.nonzero().tolist()
-            }
+        self._neighbour, self._beside = tagset.neighbour, []
+        if tagset.neighbour:  # a label for each state and neighbour; the last one is for none
+            self._beside = [[label] * (len(self._labels) + 1) for label in self._labels]
+            for state, other in tagset.variants.beside.nonzero().tolist():
+                self._beside[state][other] = tagset.labels[tagset.variants.labels[state]]
 
     @classmethod
     def of(cls, model: Model) -> SentenceTagger | None:
@@ -58,8 +57,8 @@ class SentenceTagger:
         states = chain_numba.decode(ids, offsets, self._weights, self._tables).tolist()
         if not self._neighbour:
             return [self._labels[state] for state in states]
-        neighbours = [-1, *states[:-1]] if self._neighbour < 0 else [*states[1:], -1]
-        return [self._variants.get(pair) or self._labels[pair[0]] for pair in zip(states, neighbours, strict=True)]
+        neighbours = [-1, *states] if self._neighbour < 0 else [*states[1:], -1]
+        return [self._beside[state][other] for state, other in zip(states, neighbours, strict=False)]
 
     def _hashed(self, token: Any) -> bytes:
         cells = (token,) if type(token) is str else token

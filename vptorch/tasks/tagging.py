@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
-from vptorch.errors import InputError, check_choice
+from vptorch.errors import InputError, check_choice, check_count
 from vptorch.features.inputs import Inputs
 from vptorch.learner.rules import Rule
 from vptorch.ops.memory import zeros
@@ -39,6 +39,7 @@ class Tagging(TextCodec, Task):
     remedy = "set min_count to leave out rare features, or table_size to hash them into fewer rows"
 
     def __post_init__(self) -> None:
+        check_count("width", self.schema.width, 0)
         check_choice("crossed", self.crossed, (None, False, True) if self.settings.order == 2 else (None, False))
         tagset, order, pairs = self.schema.tagset, self.settings.order, len(self.inputs.pairs or ())
         if (order == 2 or pairs) and len(tagset.states) > MAX_PAIRED_TAGS:
