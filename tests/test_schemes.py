@@ -109,6 +109,11 @@ def test_stacked_tags_are_refused(stack):
     assert fitted(tags, scheme="plain")[0].predict([words]) == [tags]
 
 
+def test_positional_tags_stay_plain():
+    tagger, _ = fitted(["i--------", "e--------", "b--------", "n-s---mn-", "v3spia---"])
+    assert tagger.model_.task.schema.tagset.scheme == "plain"
+
+
 def test_types_may_hold_separators():
     tags = ["B-C++", "B-I/O", "B-R&D", "B-NOUN+Case=Nom|Number=Sing", "B-work of art", "O"]
     tagger, words = fitted(tags)
@@ -123,6 +128,8 @@ def test_types_may_hold_separators():
         ("B-x I-x E-x O B-x E-x B-x E-x O B-x", {}, "closest to BIOES, which would write the letter S"),
         ("B-x E-x S-x U-x", {}, "token 3: 'U-x' has a letter"),
         ("I-x E-x NN VB DT", {}, "'DT' is not a span tag"),
+        ("ORG|LOC ORG O", {"scheme": "IO"}, "token 0: .* is not a span tag"),
+        ("PER O", {"scheme": "IOB2"}, "'IO' if all of them are types without a letter"),
         ("PER 0", {"scheme": "IO"}, "token 1: '0' is not a span tag"),
         ("I-x I-y O PER", {"scheme": "IO"}, "token 3: 'PER' is not a span tag"),
     ],

@@ -1,6 +1,7 @@
 """Sentences in the containers that users have are read rightly or refused, before any kernel sees them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,10 @@ import torch
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 
 from vptorch import InputError, Tagger
+from vptorch.data.sentences import text_of
 from vptorch.data.text import Column, Text
+from vptorch.tasks.settings import Settings
+from vptorch.tasks.tagging import Tagging
 
 X = [[("Ana", "NNP"), ("sang", "VBD")], [("hear", "VB"), ("Bo", "NNP"), (":", ":")]]
 Y = [["B-PER", "O"], ["O", "B-PER", "O"]]
@@ -73,10 +77,19 @@ def test_tokens_whose_length_is_wrong_are_read_as_they_iterate():
 
 
 @pytest.mark.parametrize("offsets", [[0, 9], [0, 1], [1, 2], [0, 9, 2]])
-def test_the_feature_kernel_gets_only_bounds_that_fit(tagger, offsets):
+def test_the_feature_kernel_gets_only_bounds_that_fit(offsets):
     featurizer = Tagger(["word[0]"]).fit(WORDS, Y).model_.task.inputs.sparse
     with pytest.raises(InputError, match="bounds do not fit"):
         featurizer(Text([Column.of(["a", "b"])], torch.tensor(offsets)))
+
+
+def test_the_chain_kernels_get_only_bounds_that_fit():
+    dicts = [[{"word": word} for word in row] for row in WORDS]
+    with pytest.raises(InputError, match="bounds do not fit"):
+        Tagger().fit(dicts, Y).model_.predict(replace(text_of(dicts), offsets=torch.tensor([0, 9])))
+    for tags in (None, Column.of(["O"])):
+        with pytest.raises(InputError, match="a tag, or None, for each of the 5 tokens"):
+            Tagging.fit(replace(text_of(WORDS), tags=tags), Settings())
 
 
 @pytest.mark.parametrize("features", ["auto", ["auto"]])
@@ -125,6 +138,15 @@ def test_integer_tags_ask_for_their_names(rows):
 def test_bad_arguments_of_fit(given, message):
     with pytest.raises(InputError, match=message):
         Tagger().fit(WORDS[:1], Y[:1], **given)
+
+
+def test_numbers_keep_their_precision_under_another_default_dtype():
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        text = text_of([["a"]], [["x"]], [[[1.001]]], [1.001])
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert [text.vectors.item(), text.weights.item()] == pytest.approx([1.001] * 2)
 
 
 def test_missing_tags_and_other_misuse(tagger):

@@ -98,7 +98,8 @@ def mark_spans(labels: Sequence[str]) -> bool:
     if None not in parts:
         return bool(letters & {"B", "I"} or ("O" in letters and typed)) or letters == {"O"}
     # Span tags with a stray among them: most tags have the form, or one type has both its I and its B or E.
-    paired = any(kind and letter in "BE" and ("I", kind) in tags for letter, kind in tags)
+    # Positional tags such as `i--------` have no type.
+    paired = any(kind.strip("-_") and letter in "BE" and ("I", kind) in tags for letter, kind in tags)
     return paired or (bool(letters & {"B", "I"}) and "O" in letters and 2 * len(tags) > len(labels))
 
 

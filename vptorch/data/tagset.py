@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from vptorch.data.recognition import check_spelling, recognised_scheme
 from vptorch.data.spans import (
     POSITIONS,
     SCHEMES,
@@ -22,7 +23,6 @@ from vptorch.data.spans import (
     legal_moves,
     letters_of,
     mark_spans,
-    misfits,
     spell_tag,
     spelling_of,
     split_tag,
@@ -87,13 +87,15 @@ class Tagset:
             new = sorted(set(previous.respelled(new)) - set(previous.labels))
         if scheme == "plain" or (previous and previous.scheme == "plain"):
             return cls("plain", "plain", seen)
-        check_flat(new, partial(_locate, texts))
+        locate = partial(_locate, texts)
+        check_flat(new, locate)
         if scheme == "auto" and not previous and not mark_spans(seen):
             return cls("plain", "plain", seen)
         spelling = previous.spelling if previous else spelling_of(seen, scheme)
-        _check_spelling(texts, new, spelling)
+        check_spelling(new, spelling, locate)
         if scheme == "auto":
-            scheme = _recognised_scheme(texts, new, spelling, previous)
+            corpus = ((_tags(text), text.offsets) for text in texts)
+            scheme = recognised_scheme(corpus, new, spelling, previous.scheme if previous else None, locate)
         elif previous:
             scheme = previous.scheme
         reader = SpanReader(seen, spelling)
@@ -106,9 +108,8 @@ class Tagset:
 
     def _tags_of(self, scheme: str) -> list[tuple[str, str]]:
         """The letter and type of every tag that a scheme can write."""
-        inside = [
-            (letter, kind) for kind in SpanReader(self.seen, self.spelling).types for letter in letters_of(scheme)
-        ]
+        types = SpanReader(self.seen, self.spelling).types
+        inside = [(letter, kind) for kind in types for letter in letters_of(scheme)]
         return [("O", ""), *inside] if self.outside else inside
 
     @cached_property
@@ -244,46 +245,14 @@ class Tagset:
 
 
 def _tags(text: Text) -> Column:
-    assert text.tags is not None
+    if text.tags is None or len(text.tags.codes) != text.tokens:  # kernels trust that each token has its tag
+        raise InputError(f"training needs a tag, or None, for each of the {text.tokens:,} tokens")
     return text.tags
 
 
 def _locate(texts: Iterable[Text], tag: str) -> str:
     text = next(text for text in texts if tag in _tags(text).values)
     return text.locate(_tags(text).first(tag))
-
-
-def _check_spelling(texts: Iterable[Text], tags: list[str], spelling: str) -> None:
-    examples = ", ".join(dict.fromkeys(spell_tag(letter, "X", spelling) for letter in "BI"))
-    for tag in tags:
-        # Among types without a letter, E-MAIL is a type, but B-PER and I-PER are in another spelling.
-        lettered = spelling == "X" and tag[:2] in ("B-", "I-")
-        if lettered or split_tag(tag, spelling) is None:
-            raise InputError(
-                f"{_locate(texts, tag)}: {tag!r} is not a span tag such as {examples} or O. Correct it, or set scheme "
-                "to 'plain' to treat all tags as plain classes"
-            )
-
-
-def _recognised_scheme(texts: Iterable[Text], new: list[str], spelling: str, previous: Tagset | None) -> str:
-    """The scheme of a corpus whose `new` tags are span tags. It is refused if they would come back as others."""
-    letters = {tag: part[0] for tag in new if (part := split_tag(tag, spelling)) and part[0] != "O"}
-    if previous and (previous.scheme != "IO" or set(letters.values()) <= {"I"}):  # IO may be a part of any scheme
-        scheme, misfit = previous.scheme, 0
-    else:
-        scheme, misfit = min(misfits((_tags(text), text.offsets) for text in texts).items(), key=lambda item: item[1])
-    remedy = "Correct the tags, or set scheme to the one that they should be rewritten in, or to 'plain'"
-    for tag, letter in letters.items():
-        if letter not in letters_of(scheme):
-            rest = f"the model's scheme is {scheme}" if previous else f"the other tags are {scheme}. {remedy}"
-            raise InputError(f"{_locate(texts, tag)}: {tag!r} has a letter that does not belong here: {rest}")
-    edges = {letter for letter in letters_of(scheme) if POSITIONS[letter] != Position.INSIDE}
-    if misfit and not previous and (missing := edges - set(letters.values())):
-        raise InputError(
-            f"the tags follow no known scheme: they are closest to {scheme}, which would write the letter "
-            f"{min(missing)}, and they never do. {remedy}"
-        )
-    return scheme
 
 
 def _check_count(text: Text, count: int) -> None:

@@ -11,6 +11,7 @@ from vptorch.data.sentences import Sentences, Tags, Token, text_of
 from vptorch.data.text import Text
 from vptorch.errors import InputError, check_count
 from vptorch.estimators.base import Estimator
+from vptorch.ops.state import isolated
 from vptorch.tasks import inspection
 from vptorch.tasks.confidence import Margins, Span, kbest, vote_shares
 from vptorch.tasks.single import SentenceTagger
@@ -101,6 +102,7 @@ class Tagger(Estimator):
         """The tags of the training data."""
         return list(cast(Tagging, self._model.task).schema.tagset.seen)
 
+    @isolated
     def fit(
         self,
         X: Sentences,
@@ -132,6 +134,7 @@ class Tagger(Estimator):
             held_out = self._labelled(validation[0], validation[1], held_vectors, None, bool(text.columns))
         return self._fit(text, held_out, patience)
 
+    @isolated
     def partial_fit(
         self, X: Sentences, y: Tags, sample_weight: Any = None, *, vectors: Any = None, epochs: int | None = None
     ) -> Self:
@@ -143,6 +146,7 @@ class Tagger(Estimator):
         list_columns = self._list_columns if initial is None else initial.task.width > 0
         return self._fit(self._labelled(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
 
+    @isolated
     def predict(
         self,
         X: Sentences,
@@ -175,11 +179,13 @@ class Tagger(Estimator):
     def predict_single(self, sentence: Sequence[Token]) -> list[str]:
         return self.predict([sentence])[0]
 
+    @isolated
     def score(self, X: Sentences, y: Tags, mode: str = "averaged", *, vectors: Any = None) -> float:
         """Span F1, or token accuracy for plain tags, from 0 to 1."""
         text = self._labelled(X, y, vectors, None, self._model.task.width > 0)
         return next(iter(self._model.evaluate(text, mode).values()))
 
+    @isolated
     def predict_kbest(
         self, X: Sentences, k: int, mode: str = "averaged", **given: Any
     ) -> list[list[tuple[list[str], float]]]:
@@ -189,33 +195,40 @@ class Tagger(Estimator):
         """
         return kbest(self._model, self._text(X, **given), k, self._model.weights(mode))
 
+    @isolated
     def predict_margins(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[float]]:
         """For each token, the best path's lead in score over the best one with another tag there."""
         return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_tokens()
 
+    @isolated
     def predict_spans(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[Span]]:
         """Each sentence's spans: type, start, end and margin."""
         return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_spans()
 
+    @isolated
     def vote_shares(self, X: Sentences, max_voters: int | None = None, **given: Any) -> list[list[float]]:
         """For each token, the share of the votes that went to its tag in the "voted" prediction."""
         return vote_shares(self._model, self._text(X, **given), max_voters)
 
+    @isolated
     def top_features(self, count: int = 10) -> dict[str, inspection.Ranked]:
         """For each of the model's own tags, the features that speak most for it, by name and with their weights."""
         check_count("count", count)
         return inspection.top_features(self._model, count)
 
     @property
+    @isolated
     def transition_features_(self) -> dict[tuple[str, ...], float]:
         """The score of each legal move between the model's own tags, highest first."""
         return inspection.transitions(self._model)
 
     @property
+    @isolated
     def state_features_(self) -> dict[tuple[str, str], float]:
         """The weight of each feature, by name, for each of the model's own tags."""
         return inspection.all_features(self._model)
 
+    @isolated
     def explain(self, sentence: Sequence[Token], token: int, vectors: Any = None) -> dict[str, Any]:
         """A token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
         text = self._text([sentence], None if vectors is None else [vectors])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.data.text import Column, Text
+from vptorch.errors import InputError
 from vptorch.features.keys import BLANK, Keys
 from vptorch.features.mentions import Mentions
 from vptorch.features.sketch import Sketch
@@ -195,6 +196,8 @@ class AttributeFeaturizer(Featurizer):
     ) -> Bags | Sparse:
         if (attributes := text.attributes) is None:  # no tokens
             return Sparse(torch.zeros(0, dtype=torch.int32), self.scales[:0], torch.zeros(1, dtype=torch.int64))
+        if len(attributes.offsets) - 1 != text.tokens:  # kernels trust the sentences' bounds
+            raise InputError(f"the sentences' bounds do not fit their {len(attributes.offsets) - 1} tokens")
         distinct = Column(attributes.names.values, torch.arange(len(attributes.names.values)))
         rows = super().__call__(_as_words(distinct), grow, admit).ids[:, 0]
         ids, values = rows.index_select(0, attributes.names.codes), attributes.values

@@ -43,7 +43,6 @@ class Encoder(nn.Module, ABC):
     learning_rate: float
     dropout: float
     batch_size = 32
-    templates: list[str] | None = None
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__()
@@ -81,7 +80,7 @@ class SparseEncoder(Encoder):
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
         self.templates, width = json_of_tensor(resources["templates"])
-        self.featurizer = Featurizer(templates_for(self.templates or [], width), {})
+        self.featurizer = Featurizer(templates_for(self.templates, width), {})
         self.featurizer.restore(resources)
         self.table = nn.EmbeddingBag(len(self.featurizer), tags, mode="sum", sparse=True, padding_idx=0)
         nn.init.zeros_(self.table.weight)
@@ -99,7 +98,7 @@ class SparseEncoder(Encoder):
 
     def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
         """With this encoder's own templates, since a preset or a file may hold others by now."""
-        return self.prepare(replace(settings, features=self.templates or []), text)
+        return self.prepare(replace(settings, features=self.templates), text)
 
     def inputs(self, text: Text) -> Matrix:
         return self.featurizer(text)

@@ -34,9 +34,8 @@ def kbest(model: Model, text: Text, k: int, weights: Tensor) -> list[Paths]:
     check_path_count("k", k)
     task = cast(Tagging, model.task)
     found: list[Paths] = []
-    with torch.autocast(model.device.type, enabled=False):
-        for batch in model.chunks(task.encode(text)):
-            found += _kbest_of_batch(task, batch, k, weights)
+    for batch in model.chunks(task.encode(text)):
+        found += _kbest_of_batch(task, batch, k, weights)
     return found
 
 
@@ -55,7 +54,7 @@ def _kbest_of_batch(task: Tagging, batch: Batch, k: int, weights: Tensor) -> lis
 
 def vote_shares(model: Model, text: Text, max_voters: int | None) -> list[list[float]]:
     """For each token, the share of the votes whose paths have the tag of the voted path there."""
-    task, history = cast(Tagging, model.task), model._history("voted", max_voters)
+    task, history = cast(Tagging, model.task), model.voters(max_voters)
     chain, tagset = task.structure, task.schema.tagset
 
     def shares(batch: Batch) -> Tensor:

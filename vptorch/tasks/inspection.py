@@ -39,7 +39,11 @@ def top_features(model: Model, count: int) -> dict[str, Ranked]:
     if isinstance(task, Tagging):
         outputs = dict(zip(task.schema.tagset.states, _tag_parts(task), strict=True))
     else:
-        outputs = dict(zip(map(str, getattr(task, "classes", ["score"])), torch.eye(table.shape[1]), strict=True))
+        outputs = dict(
+            zip(
+                map(str, getattr(task, "classes", ["score"])), torch.eye(table.shape[1], dtype=table.dtype), strict=True
+            )
+        )
     ranked = {}
     for name, parts in outputs.items():
         weights, rows = (part[:count] for part in (table @ parts).sort(descending=True, stable=True))
