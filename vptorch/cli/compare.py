@@ -24,9 +24,10 @@ def main(arguments: list[str]) -> None:
     from vptorch.comparison.report import html_report, summary_rows
     from vptorch.comparison.runs import read_plan, run_all
     from vptorch.comparison.summary import summarise
+    from vptorch.data.writing import replace_file
 
     plan, folder = read_plan(config_path(options.config), options.seeds, config_path), Path(options.output)
     results = summarise(run_all(plan, overrides, folder, lambda note: print(note, file=sys.stderr, flush=True)))
-    (folder / "results.json").write_text(json.dumps(results, ensure_ascii=False, indent=1), "utf-8")
-    (folder / "report.html").write_text(html_report(results), "utf-8")
+    replace_file(folder / "results.json", json.dumps(results, ensure_ascii=False, indent=1).encode())
+    replace_file(folder / "report.html", html_report(results).encode())
     print(table(summary_rows(results)), f"\nreport: {folder / 'report.html'}", sep="\n")

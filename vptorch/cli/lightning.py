@@ -140,9 +140,7 @@ class Command(LightningCLI):
         callbacks, plugins = _listed(given.callbacks), _listed(given.plugins)
         if given.enable_checkpointing is not False and not any(isinstance(one, Checkpoint) for one in callbacks):
             options["callbacks"] = [*callbacks, OccasionalCheckpoint(save_on_train_epoch_end=True)]
-        # A run on one device ignores the other tasks of a cluster job. As SLURM's only task, it can be requeued.
-        alone = given.num_nodes == 1 and given.devices in (1, "1") and os.environ.get("SLURM_NTASKS") != "1"
-        if alone and not any(isinstance(one, ClusterEnvironment) for one in plugins):
+        if _ignores_cluster(given) and not any(isinstance(one, ClusterEnvironment) for one in plugins):
             options["plugins"] = [*plugins, LightningEnvironment()]
         try:
             trainer = super().instantiate_trainer(**options)
@@ -150,7 +148,18 @@ class Command(LightningCLI):
                 cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
         except (ValueError, RuntimeError, MisconfigurationException) as error:
             raise InputError(f"trainer: {error}") from None
+        except KeyError as error:
+            raise InputError(f"trainer: the cluster job lacks the variable {error}. Was it started by srun?") from None
         return trainer
+
+
+def _ignores_cluster(trainer: Any) -> bool:
+    """Whether a run on one node starts its own processes, since a cluster job's tasks are not those that it needs."""
+    if trainer.num_nodes > 1:
+        return False
+    one_device = trainer.devices in (1, "1") or (isinstance(trainer.devices, list) and len(trainer.devices) == 1)
+    one_task = os.environ.get("SLURM_NTASKS") == "1"
+    return one_device != one_task
 
 
 def _listed(values: Any) -> list[Any]:

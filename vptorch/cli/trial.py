@@ -1,7 +1,6 @@
 """One run of `vptorch compare`, in a process of its own: `python -m vptorch.cli.trial FOLDER FIT_OPTIONS`."""
 
 import json
-import resource
 import sys
 import time
 from dataclasses import replace
@@ -9,13 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from pytorch_lightning import Callback
 
 from vptorch.cli import reporting_errors
 from vptorch.cli.lightning import Command, train
-from vptorch.data.files import write_atomically
 from vptorch.data.text import Column, Text
+from vptorch.data.writing import replace_file
 from vptorch.errors import InputError
 from vptorch.metrics.analysis import analyse
 from vptorch.metrics.spans import counts_by_sentence
@@ -60,6 +60,16 @@ def tagging_speed(model: Any, text: Text) -> float:
     return part.tokens / (time.perf_counter() - began)
 
 
+def peak_memory() -> int:
+    """The most bytes that this process has held."""
+    try:
+        import resource
+    except ImportError:  # Windows, where psutil knows the peak
+        memory = psutil.Process().memory_info()
+        return getattr(memory, "peak_wset", memory.rss)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def main(folder: Path, arguments: list[str]) -> None:
     with hushed():
         command, watch = Command("fit", arguments), Stopwatch()
@@ -87,11 +97,11 @@ def main(folder: Path, arguments: list[str]) -> None:
         "setup_seconds": watch.first_step - began,
         "training_seconds": watch.seconds,
         "tokens_per_second": tagging_speed(model, text),
-        "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        "peak_bytes": peak_memory(),
         "model_bytes": sum(path.stat().st_size for path in (folder / "model").iterdir()),
         "device": str(model.device),
     }
-    write_atomically(folder / "run.json", json.dumps(result).encode())
+    replace_file(folder / "run.json", json.dumps(result).encode())
 
 
 if __name__ == "__main__":

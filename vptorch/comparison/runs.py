@@ -7,14 +7,17 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import yaml
 from xxhash import xxh3_64
 
+import vptorch
 from vptorch.errors import InputError
 
+PACKAGE = Path(__file__).parents[1]
 TRAINER = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 
 
@@ -56,9 +59,17 @@ def read_plan(path: str, seeds: list[int] | None, locate: Callable[[str], str]) 
     return Plan(plans, list(dict.fromkeys(seeds)))
 
 
-def _identity(arguments: list[str]) -> str:
-    """Changes with the settings, and with any file or folder that their values name."""
-    digest = xxh3_64(repr(arguments).encode())
+def _software() -> str:
+    """Changes with an upgrade of vptorch, even between releases, or of the libraries that compute."""
+    digest = xxh3_64(repr([version(name) for name in ("torch", "pytorch-lightning", "numba")]).encode())
+    for file in sorted(PACKAGE.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return f"{vptorch.__version__} {digest.hexdigest()}"
+
+
+def _identity(arguments: list[str], software: str) -> str:
+    """Changes with the software, the settings, and any file or folder that their values name."""
+    digest = xxh3_64(repr((software, arguments)).encode())
     for word in sorted(
         {word for argument in arguments for word in [argument, *re.split(r'"\w+":|["\'=\[\],]\s*', argument)]}
     ):
@@ -74,10 +85,11 @@ def run_all(
     """Each system's results, a seed at a time. A run that the folder holds already is not repeated."""
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in plan.systems}
     jobs = [(seed, name) for seed in plan.seeds for name in plan.systems]
+    software = _software()
     for number, (seed, name) in enumerate(jobs, 1):
         arguments = [f"--config={json.dumps(config)}" for config in plan.systems[name] if config]
         arguments += [*overrides, f"--model.seed={seed}"]
-        place = folder / "runs" / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)[:40]}-{seed}-{_identity(arguments)}"
+        place = folder / "runs" / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)[:40]}-{seed}-{_identity(arguments, software)}"
         heading, began = f"[{number}/{len(jobs)}] {name}, seed {seed}", time.perf_counter()
         if (place / "run.json").exists():
             tell(f"{heading}: done before")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.data.vectors import Columns, Vectors
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_number
 from vptorch.features.scaling import Scaling, sample_of
 from vptorch.learner.rules import Rule
 from vptorch.ops.dual import Dual, Kernel, Points
@@ -107,6 +107,9 @@ class Classification(Task):
 
     @classmethod
     def restore(cls, settings: Settings, facts: dict[str, Any], tensors: Tensors) -> Classification:
+        check_number("gamma", facts["gamma"])
+        if facts["gamma"] == 0:
+            raise InputError("gamma must be above 0")
         scaling = Scaling(**tensors["scaling"])
         store = None if settings.kernel == "linear" else (Dense if scaling.dense else Sparse)(**tensors["store"])
         return cls(
