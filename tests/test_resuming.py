@@ -48,7 +48,7 @@ def test_any_change_to_the_run_is_refused(kind, stream):
     for name, value in changes.items():
         with pytest.raises(InputError, match=f"{name} is {value} here, but the run to resume had"):
             resume(corpus(**{"stream": stream, name: value}))
-    changes = {"limit_train_batches": 2}
+    changes = {"limit_train_batches": 1}
     if kind is GradientModule:
         changes |= {"accumulate_grad_batches": 2, "gradient_clip_val": 0.5, "precision": "64-true"}
     for name, value in changes.items():

@@ -120,9 +120,6 @@ class Model(BaseModel):
             raise InputError("mode 'last' needs the last weights, which a pruned model lacks")
         return self.last
 
-    def _history(self, mode: str, max_voters: int | None = None) -> History:
-        return self.voters(max_voters)
-
     def voters(self, max_voters: int | None = None) -> History:
         """The hypotheses that vote: all of them, or at most `max_voters` that stand for all."""
         if self.history is None:

@@ -71,7 +71,8 @@ class TrainingModule(LightningModule):
         run: dict[str, Any] = {"stream": bool(data.stream), "shuffle": bool(data.shuffle)}
         if self.resumable:
             run["data"] = data_fingerprint(data.required("train"))
-        settings["limit_train_batches"] = self.trainer.limit_train_batches
+        limit = self.trainer.limit_train_batches  # 1 is one batch, and 1.0 all
+        settings["limit_train_batches"] = limit if isinstance(limit, int) else f"{limit * 100:g}%"
         run |= {name: plain(value) for name, value in settings.items()}
         if self.trainer.ckpt_path or self.global_step:
             check_same_run(run, self.run)
