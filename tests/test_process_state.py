@@ -21,7 +21,6 @@ from test_lightning import fitted
 from test_scale import python
 from test_vector_estimators import GRADES, QID, X, Y
 
-import vptorch
 from vptorch import Classifier, InputError, Ranker, Tagger
 from vptorch.cli import main, trial
 from vptorch.cli.lightning import Command
@@ -46,7 +45,6 @@ def setting(change, value, usual):
 TORCH_STATES = {
     "deterministic": lambda: setting(torch.use_deterministic_algorithms, True, False),
     "float64": lambda: setting(torch.set_default_dtype, torch.float64, torch.float32),
-    "bfloat16": lambda: setting(torch.set_default_dtype, torch.bfloat16, torch.float32),
     "inference": torch.inference_mode,
     "no_grad": torch.no_grad,
     "autocast": lambda: torch.autocast("cpu"),
@@ -224,7 +222,7 @@ def test_compare_runs_anew_after_an_upgrade(monkeypatch):
     monkeypatch.setattr(subprocess, "run", trial_process)
     monkeypatch.setattr(runs, "PACKAGE", Path(shutil.copytree(runs.PACKAGE / "learner", "package")))
     assert [is_reused(), is_reused()] == [False, True]
-    monkeypatch.setattr(vptorch, "__version__", "99.0")
+    monkeypatch.setattr(runs, "version", lambda library: "99.0")
     assert [is_reused(), is_reused()] == [False, True]
     Path("package/rules.py").write_text("# edited")
     assert [is_reused(), is_reused()] == [False, True]

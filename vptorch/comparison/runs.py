@@ -14,7 +14,6 @@ from typing import Any
 import yaml
 from xxhash import xxh3_64
 
-import vptorch
 from vptorch.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -64,7 +63,7 @@ def _software() -> str:
     digest = xxh3_64(repr([version(name) for name in ("torch", "pytorch-lightning", "numba")]).encode())
     for file in sorted(PACKAGE.rglob("*.py")):
         digest.update(file.read_bytes())
-    return f"{vptorch.__version__} {digest.hexdigest()}"
+    return digest.hexdigest()
 
 
 def _identity(arguments: list[str], software: str) -> str:

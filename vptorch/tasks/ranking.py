@@ -58,8 +58,8 @@ class Ranking(Task):
                 f"{examples.source}: no query has candidates of different relevance; nothing can be learnt"
             )
         # Only the order of grades counts, so the margin does not depend on their scale.
-        levels = corpus.targets.unique(return_inverse=True)[1]
-        return task, replace(corpus, targets=(levels / levels.max()).float())[(top > low).nonzero()[:, 0]]
+        levels = corpus.targets.unique(return_inverse=True)[1].float()
+        return task, replace(corpus, targets=levels / levels.max())[(top > low).nonzero()[:, 0]]
 
     def encode(self, examples: Vectors, dtype: type = np.float64) -> Batch:
         order, offsets = by_query(examples)
