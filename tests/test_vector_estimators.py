@@ -81,6 +81,7 @@ def test_classic_ranking_update_is_best_minus_chosen_and_a_tie_is_a_mistake():
     [
         (lambda: Classifier().fit(np.where(X[3, 2] == X, np.nan, X), Y), "row 3, feature 2: NaN"),
         (lambda: Ranker().fit(sparse.csr_array(np.where(X[3, 2] == X, np.inf, X)), Y, QID), "row 3, feature 2"),
+        (lambda: Classifier().fit(sparse.csr_array(([1.0, 1.0], [1, 2], [0, 1, 2]), (2, 2)), [0, 1]), "not a valid"),
         (lambda: Classifier().fit(X, Y[1:]), r"\[200, 199\]"),
         (lambda: Classifier().fit(X, Y * 0), "one class"),
         (lambda: Classifier().fit(X, Y).predict(X[:, 1:]), "7 features"),

@@ -16,6 +16,15 @@ Columns = dict[str, int]
 QUERY_COLUMNS = ("qid", "query_id")
 
 
+def check_sparse(matrix: Any, source: str) -> None:
+    """SciPy builds a compressed matrix without checking its indices, and one out of bounds corrupts memory."""
+    if hasattr(matrix, "check_format"):
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise InputError(f"{source} is not a valid sparse matrix: {error}") from None
+
+
 @dataclass(frozen=True)
 class Vectors:
     """`features` (rows, features) is a NumPy array or a SciPy CSR matrix; `targets` and `queries` are (rows,).
@@ -36,6 +45,7 @@ class Vectors:
             if given is not None and given.shape != (len(self),):
                 raise InputError(f"{name} must have shape {(len(self),)} to match {self.source}, got {given.shape}")
         dense = isinstance(self.features, np.ndarray)
+        check_sparse(self.features, self.source)
         values = self.features if dense else self.features.data
         if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
             odd = int(np.flatnonzero(~np.isfinite(values))[0])
