@@ -26,7 +26,7 @@ def test_fit_test_predict_and_score_agree(run):
     X, _ = vptorch.read_conll(SAMPLE / "test.txt")
     for mode in ("voted", "sampled", "last"):
         tagged = written(run("predict", "model", SAMPLE / "test.txt", "--mode", mode))
-        assert vptorch.read_conll(tagged)[1] == vptorch.Tagger.load("model").predict(X, mode)
+        assert vptorch.read_conll(tagged, label=-1)[1] == vptorch.Tagger.load("model").predict(X, mode)
 
 
 def test_resume(run):

@@ -67,7 +67,7 @@ def test_conllu():
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("a b O\n\nc O\n", {}, "file, line 3: 2 column.* line 1 has 3"),
+        ("a b O\n\nc O\n", {}, "file, line 3: 2 column.* most rows have 3"),
         (b"a O\n" * 9000 + "año O\n".encode("latin-1"), {}, "file, line 9001: this is not utf-8.*latin-1"),
         ("\n\n", {}, "file holds no tokens"),
         ("a\nb\n", {}, "line 1: found one column"),

@@ -26,8 +26,18 @@ def answer_help(arguments: list[str], text: str) -> list[str]:
 
 def add_reader_options(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8")
-    parser.add_argument("--format", default="auto", help="auto, columns, conllu, csv, jsonl, parquet or crfsuite")
+    parser.add_argument("--format", default="auto", help="auto, columns, conllu, csv, json, jsonl, parquet or crfsuite")
     parser.add_argument("--sentence", type=column_key, help="a CSV file's column of sentence ids")
+    parser.add_argument("--header", choices=["true", "false"], help="whether the first row names the columns")
+
+
+def reader_of(options: Any, **more: Any) -> Any:
+    """The `Reader` that the options of `add_reader_options` describe, with `more` hints."""
+    from vptorch.data.reading import Reader
+    from vptorch.data.sniffing import Hints
+
+    header = None if options.header is None else options.header == "true"
+    return Reader(options.encoding, Hints(options.format, options.sentence, header, **more))
 
 
 def column_key(text: str) -> int | str:

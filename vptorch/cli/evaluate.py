@@ -33,7 +33,7 @@ def main(arguments: list[str], name: str = "test") -> None:
             raise InputError(f"name the model first: vptorch {name} MODEL, or give --ckpt_path CHECKPOINT")
         module.mode, module.max_voters, data = command.model.mode, command.model.max_voters, command.datamodule
         schema = getattr(module.model().task, "schema", None)
-        data.follow(schema and schema.layout)
+        data.follow(module)
         examples = data.required(split)
         getattr(command.trainer, name)(module, datamodule=data, verbose=False)
     if command.trainer.is_global_zero:
@@ -53,5 +53,5 @@ def _report(options: Any, split: str, module: Any, examples: Any, schema: Any) -
             columns = [None, *(Column.of(map(str, labels.tolist())) for labels in (examples.targets, predicted))]
         else:
             columns = [next(iter(examples.columns), None), examples.tags, Column.of(chain(*predicted))]
-            result |= analyse(examples.tags, columns[2], examples.offsets, spans=schema.tagset.scheme != "plain")
+            result |= analyse(examples.tags, columns[2], examples.offsets, scheme=schema.tagset.scheme)
     print_analysis(options, result, figures_line(split, module.figures), columns)

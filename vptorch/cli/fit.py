@@ -9,6 +9,8 @@ Train a model, save it, and report its scores. Any option can also stand in a YA
   --data.train FILE          also --data.validation and --data.test
   --data.dataset ID|FOLDER   a Hugging Face data set, in place of files
   --data.label COLUMN        by index or name; the last by default
+  --data.inputs '[A,B]'      the input columns; those left of the label by default
+  --data.tag_names NAMES     for integer tags: their names from 0 up, such as O,B-PER,I-PER, or plain
   --data.encoding NAME       utf-8 by default
   --data.task TASK           tagging (the default), classification or ranking
   --model.features SPEC      auto, sha-pereira, ratnaparkhi, mentions, a list of these and templates, or a CRF++ file
@@ -29,10 +31,12 @@ examples:
 def main(arguments: list[str]) -> None:
     arguments = answer_help(arguments, HELP)
     from vptorch.cli.lightning import Command, open_module, train
+    from vptorch.cli.summary import DataSummary
     from vptorch.training.quiet import hushed
 
     with hushed():
         command = Command("fit", arguments)
+        command.trainer.callbacks.append(DataSummary())  # type: ignore[attr-defined]
         module, seconds = train(command)
     config, data, trained = command.config, command.datamodule, command.model
     if not command.trainer.is_global_zero:
@@ -44,11 +48,15 @@ def main(arguments: list[str]) -> None:
             module = open_module(config.output)  # the scores are those of the pruned model
 
     model, items = module.model().to(command.trainer.strategy.root_device), trained.items_seen
-    mode = "averaged" if pruned else trained.mode
+    mode, max_voters = ("averaged", None) if pruned else (trained.mode, trained.max_voters)
     splits = [split for split in ("validation", "test") if data.examples(split) is not None]
-    for split in splits or ["train"] * (not data.stream and data.unknown is None):
-        print(figures_line(split, model.evaluate(data.examples(split), mode, trained.max_voters)))
-    print(f"{'time':<12}{seconds:.2f} s for {items:,} {model.task.unit}: {items / seconds:,.0f} {model.task.unit}/s")
+    if not splits and not data.stream and data.unknown is None:
+        splits = ["train"]
+    for split in splits:
+        print(figures_line(split, model.evaluate(data.examples(split), mode, max_voters)))
+    unit = model.task.unit
+    speed = f" for {items:,} {unit}: {items / seconds:,.0f} {unit}/s" if items else ""  # spawned ranks keep their count
+    print(f"{'time':<12}{seconds:.2f} s{speed}")
     if (best := command.trainer.checkpoint_callback) is not None and getattr(best, "monitor", None):
         print(f"{'weights':<12}the best by {best.monitor}, from {best.best_model_path}")  # type: ignore[attr-defined]
     print(f"{'model':<12}{config.output or 'not saved: give --output FOLDER'}")

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser
 from dataclasses import fields
 
-from vptorch.cli.common import add_reader_options
+from vptorch.cli.common import add_reader_options, reader_of
 
 
 def main(arguments: list[str]) -> None:
@@ -29,7 +29,6 @@ def main(arguments: list[str]) -> None:
     add_reader_options(parser)
     options = parser.parse_intermixed_args(arguments)
 
-    from vptorch.data.reading import Reader
     from vptorch.ops.memory import torch_device
     from vptorch.tasks.annotate import Wanted, annotate
     from vptorch.tasks.model import Model
@@ -39,7 +38,7 @@ def main(arguments: list[str]) -> None:
     if options.seed is not None and isinstance(model, Model):
         model.generator.manual_seed(options.seed)
     wanted = Wanted(**{field.name: getattr(options, field.name) for field in fields(Wanted)})
-    pieces = annotate(model, options.file, Reader(options.encoding, options.format, options.sentence), wanted)
+    pieces = annotate(model, options.file, reader_of(options), wanted)
     first = next(pieces, "")  # reading reports an unknown encoding
     writer = codecs.getwriter("utf-8" if options.jsonl else options.encoding)(sys.stdout.buffer, "backslashreplace")
     writer.write(first)

@@ -1,51 +1,83 @@
-"""`vptorch score`: conlleval's input and report."""
+"""`vptorch score`: conlleval's input and report, and whatever else `predict` writes."""
 
 from argparse import ArgumentParser
-from dataclasses import replace
+from typing import Any
 
-from vptorch.cli.common import add_analysis_options, add_reader_options, print_analysis
-from vptorch.errors import InputError
+from vptorch.cli.common import add_analysis_options, add_reader_options, figures_line, print_analysis, reader_of
+from vptorch.errors import InputError, check_choice
 
 
 def main(arguments: list[str]) -> None:
     parser = ArgumentParser(
         "vptorch score",
-        description="Score a file whose last two columns are the gold and the predicted tag.",
+        description="Score what predict wrote, or a file whose last two columns are the gold and the predicted tag.",
         epilog="example: vptorch predict my-model test.txt | vptorch score --errors 20",
     )
     parser.add_argument("file", nargs="?", default="-", help="standard input by default")
-    parser.add_argument("--gold", help="the gold column, by index or name, if it is not the last but one")
+    parser.add_argument("--gold", help="the gold column, by index or name, if its place and its tags do not tell")
+    parser.add_argument("--scheme", default="auto", help="such as IO for types without a prefix, or plain for classes")
+    parser.add_argument("--tag-names", "--tag_names", help="for integer tags: their names from 0 up, with commas")
     parser.add_argument("--strict", action="store_true", help="count only spans that are well formed in gold's scheme")
     add_analysis_options(parser)
     add_reader_options(parser)
     options = parser.parse_args(arguments)
 
-    import torch
+    from vptorch.data.choosing import Choice
 
-    from vptorch.data.formats.columns import CONLLU_NAMES, DOCUMENT_START
-    from vptorch.data.reading import Reader
-    from vptorch.data.spans import mark_spans
-    from vptorch.data.text import Column
+    table = reader_of(options, columns=Choice(options.gold).column_names, scored=True).table(options.file)
+    if table.dialect.format == "svmlight":
+        _score_rows(table, options)
+    else:
+        _score_tags(table, options)
+
+
+def _score_tags(table: Any, options: Any) -> None:
+    from vptorch.data.choosing import named_tags, numbered_names
+    from vptorch.data.predictions import is_token, scored_columns
+    from vptorch.data.spans import SCHEMES, check_flat, mark_spans
     from vptorch.metrics.analysis import analyse, conlleval_report
 
-    table = Reader(options.encoding, options.format, options.sentence, documents=True).table(options.file)
-    if not table.offsets[-1]:
-        raise InputError(f"{table.source} holds no tokens")
-    if table.names == CONLLU_NAMES:
+    check_choice("scheme", scheme := options.scheme, ("auto", "plain", *SCHEMES))
+    words, gold, predicted = scored_columns(table, options.gold)
+    if options.tag_names is not None:
+        gold, predicted = (named_tags(tags, numbered_names(options.tag_names), table) for tags in (gold, predicted))
+    if scheme == "auto" and mark_spans(predicted.values) and not mark_spans(gold.values) and predicted.values != ["O"]:
         raise InputError(
-            f"{table.source} is CoNLL-U, which has one set of tags; use vptorch test MODEL --data.test FILE"
+            f"{table.source}: the predictions mark spans, but the gold column holds no such tags; name --gold"
         )
-    if len(table.columns) < 2:
-        raise InputError(f"{table.locate()}: found one column, but a gold and a predicted tag are needed")
-    last = table.index("predicted" if "predicted" in table.names else -1)
-    key = options.gold or (replace(table, names=table.names[:last]).default_label() if table.by_name else last - 1)
-    columns = [table.columns[table.words], table.columns[table.index(key)], table.columns[last]]
-    if mark_spans(columns[2].values) and not mark_spans(columns[1].values) and set(columns[2].values) != {"O"}:
-        raise InputError(
-            f"{table.source}: the predictions mark spans, but column {key} holds no such tags; name --gold"
-        )
-    if not (spans := mark_spans(columns[1].values + columns[2].values)):
-        tokens = torch.tensor([word != DOCUMENT_START for word in columns[0].values])[columns[0].codes]
-        columns = [Column(column.values, column.codes[tokens]) for column in columns]
-    result = analyse(columns[1], columns[2], table.offsets, options.strict, spans)
-    print_analysis(options, result, conlleval_report(result), columns)
+    if scheme == "auto" and not mark_spans(gold.values + predicted.values):
+        scheme = "plain"
+    if scheme == "plain":  # only beside spans does conlleval count the starts of documents
+        tokens = is_token(table).nonzero()[:, 0]
+        words, gold, predicted = words and words.picked(tokens), gold.picked(tokens), predicted.picked(tokens)
+    else:
+        check_flat(gold.values, lambda tag: table.locate(gold.first(tag)))
+        check_flat(predicted.values, lambda tag: table.locate(predicted.first(tag)))
+    result = analyse(gold, predicted, table.offsets, options.strict, scheme=scheme)
+    print_analysis(options, result, conlleval_report(result), [words, gold, predicted])
+
+
+def _score_rows(table: Any, options: Any) -> None:
+    """A classifier's labels, or a ranker's scores, which are never written as integers."""
+    import torch
+
+    from vptorch.data.text import Column
+    from vptorch.metrics import RankingMetrics
+    from vptorch.metrics.analysis import analyse
+
+    queries, written = table.columns[1], table.columns[2].values
+    try:
+        gold, predicted = (column.renamed(map(float, column.values)) for column in table.columns[::2])
+    except ValueError as error:
+        raise InputError(f"{table.source}: labels and predictions must both be numbers ({error})") from None
+    if "" not in queries.values and not all(value.lstrip("-").isdecimal() for value in written):
+        if options.confusion or options.errors:
+            raise InputError("a ranker predicts no labels, so it has no confusion table or list of errors")
+        metric = RankingMetrics()
+        scores, grades = (torch.tensor(column.cells(), dtype=torch.float64) for column in (predicted, gold))
+        metric.update(scores, grades, queries.codes)
+        figures, columns = {name: float(value) for name, value in metric.figures().items()}, list[Column]()
+    else:
+        columns = [column.renamed(f"{value:.15g}" for value in column.values) for column in (gold, predicted)]
+        figures = {"accuracy": analyse(columns[0], columns[1], table.offsets, scheme="plain")["accuracy"]}
+    print_analysis(options, dict(figures), figures_line("score", figures), [None, *columns])

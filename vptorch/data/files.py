@@ -68,9 +68,9 @@ def read_lines(source: Source, encoding: str = "utf-8") -> list[str]:
         return list(decoded(stream, name_of(source), encoding))
 
 
-def write_atomically(path: Path, content: bytes | memoryview, scratch: str | None = None) -> None:
-    """Replace a file in one step. A fixed `scratch` name lets the next write reclaim what a killed one left."""
-    partial = path.with_name(f".{scratch or uuid.uuid4().hex}.partial")
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Replace a file in one step."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:
             file.write(content)

@@ -1,60 +1,56 @@
-"""Reading tagged text from any source: telling the format, and choosing the columns."""
+"""Reading tagged text from any source."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import PurePath
 from typing import Any
 
+from vptorch.data.choosing import Choice, TagNames
 from vptorch.data.files import decoded, name_of, opened
-from vptorch.data.formats import columns, records, sheets
+from vptorch.data.formats import columns, conllu, crfsuite, documents, records, sheets, svmlight
+from vptorch.data.sniffing import HEAD_LINES, Hints, find_dialect
 from vptorch.data.table import Key, Page, Table
 from vptorch.data.text import UNKNOWN, Text
-from vptorch.errors import InputError, check_choice
+from vptorch.errors import check_choice
 
-FORMATS = ("columns", "conllu", "csv", "jsonl", "parquet", "crfsuite")
-HEAD_ROWS = 10  # a sheet's header is looked for among this many lines
-_JSON = re.compile(r'\s*\{\s*"')
+FORMATS = ("columns", "conllu", "csv", "json", "jsonl", "parquet", "crfsuite")
+HEAD_SIZE = 1 << 18  # characters; long lines are looked at only this far
 
 
 @dataclass(frozen=True)
 class Reader:
-    """A source is a path, "-" for standard input, or a `datasets.Dataset`. `read_conll` documents the fields."""
+    """A source is a path, "-" for standard input, or a `datasets.Dataset`."""
 
     encoding: str = "utf-8"
-    format: str = "auto"
-    sentence: Key | None = None
-    documents: bool = False
+    hints: Hints = Hints()  # noqa: RUF009 - it is frozen
 
     def pages(self, source: Any, name: str | None = None) -> Iterator[Page]:
-        check_choice("format", self.format, ("auto", *FORMATS))
+        hints = self.hints
+        check_choice("format", hints.format, ("auto", *FORMATS))
         if hasattr(source, "with_format"):
             yield from records.read_dataset(source, name or "the data set")
             return
-        name, kind = name_of(source), self.format
+        name = name_of(source)
         with opened(source) as stream:
-            if kind == "parquet" or (kind == "auto" and stream.peek(5)[:5] == b"PAR1\x15"):
+            if hints.format == "parquet" or (hints.format == "auto" and stream.peek(5)[:5] == b"PAR1\x15"):
                 yield from records.read_parquet(stream, name)
                 return
-            head, sample, lines = _look_ahead(decoded(stream, name, self.encoding))
-            suffix = PurePath(name.lower().removesuffix(".gz")).suffix[1:]
-            if kind == "auto" and suffix in ("csv", "jsonl", "crfsuite", "conllu"):
-                kind = suffix
-            if kind == "jsonl" or (kind == "auto" and _JSON.match(sample) and sample.endswith("}")):
-                yield from records.read_json_lines(lines, name)
-            elif kind in ("auto", "csv") and (dialect := self._dialect(head, kind, name)):
-                yield from sheets.read_sheet(lines, name, dialect)
-            else:
-                if kind == "auto":
-                    kind = "conllu" if columns.CONLLU_ROW.match(sample) else "columns"
-                yield from columns.read_columns(lines, name, sample, kind, self.documents)
-
-    def _dialect(self, head: list[str], kind: str, name: str) -> sheets.Dialect | None:
-        try:
-            return sheets.find_dialect(head[:HEAD_ROWS], self.sentence, kind == "csv" or self.sentence is not None)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            head, lines = _look_ahead(decoded(stream, name, self.encoding))
+            dialect = find_dialect(head, name, hints)
+            match dialect.format:
+                case "json":
+                    yield from documents.read_json(lines, head, name)
+                case "csv":
+                    yield from sheets.read_sheet(lines, name, dialect)
+                case "conllu":
+                    yield from conllu.read_conllu(lines, name, dialect)
+                case "crfsuite":
+                    read = crfsuite.read_tagged_crfsuite if hints.scored else crfsuite.read_crfsuite
+                    yield from read(lines, name, dialect)
+                case "svmlight":
+                    yield svmlight.read_predictions(lines, name)
+                case _:
+                    yield from columns.read_columns(lines, name, dialect, documents=hints.scored)
 
     def table(self, sources: Any, name: str | None = None) -> Table:
         """One source, or a list of them, whole."""
@@ -62,18 +58,17 @@ class Reader:
         return Table.join([page.table for source in sources for page in self.pages(source, name)])
 
 
-def _look_ahead(lines: Iterator[str]) -> tuple[list[str], str, Iterator[str]]:
-    """The first lines, the first that is surely a row of data, and all the lines."""
+def _look_ahead(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """The first lines, and all the lines. Empty lines and comments before the first row do not count."""
     head: list[str] = []
-    sample = ""
+    count = size = 0
     for line in lines:
         head.append(line)
-        row = line.rstrip(" \t\r\n")
-        if not sample and row and not row.upper().startswith(columns.DOCUMENT_START) and ("\t" in row or row[0] != "#"):
-            sample = row
-        if sample and len(head) >= HEAD_ROWS:
+        if count or (line[0] != "#" and line.strip()):
+            count, size = count + 1, size + len(line)
+        if count >= HEAD_LINES or (size > HEAD_SIZE and count > 2):
             break
-    return head, sample, chain(head, lines)
+    return head, chain(head, lines)
 
 
 def sentences_of(text: Text) -> tuple[list[list[Any]], list[list[Any]]]:
@@ -95,19 +90,28 @@ def read_conll(
     *,
     format: str = "auto",
     sentence: Key | None = None,
+    header: bool | None = None,
     unknown: str | None = None,
+    tag_names: TagNames | None = None,
 ) -> tuple[list[list[Any]], list[list[Any]]]:
     """Read tagged text as sentences `X`, whose tokens are tuples of input columns, and their tags `y`.
+
+    Where the default columns may be the wrong ones, an `InputError` says which to name.
 
     Args:
         path: A file, gzipped or not; "-" for standard input; a `datasets.Dataset`; or a list of these.
         label: The tag column, by name or by index from 0, or from the end if negative. By default it is the last,
             or UPOS in CoNLL-U. Several may be joined, as in "upos+feats".
         encoding: The file's encoding.
-        inputs: The columns that make up a token. By default, those left of the label; in CoNLL-U, JSON Lines,
-            Parquet and data sets, the words alone.
-        format: "auto", "columns", "conllu", "csv", "jsonl", "parquet", or "crfsuite", whose tokens become dicts.
-        sentence: The column of sentence ids in a CSV file, if its name does not tell.
+        inputs: The columns that make up a token. By default, those left of the label; in CoNLL-U, JSON, Parquet and
+            data sets, the words alone.
+        format: "auto", "columns", "conllu", "csv", "json", "jsonl", "parquet", or "crfsuite", whose tokens become
+            dicts.
+        sentence: The column of sentence ids in a CSV file, if neither its name nor its cells tell.
+        header: Whether the first row names the columns, if its cells do not tell.
         unknown: The tag that marks a token as unlabelled. It becomes None.
+        tag_names: If the tags are integers, their names from 0 up, or "plain" if they are classes without names.
     """
-    return sentences_of(Reader(encoding, format, sentence).table(path).labelled(label, inputs, unknown))
+    choice = Choice(label, inputs, unknown, tag_names)
+    reader = Reader(encoding, Hints(format, sentence, header, choice.column_names))
+    return sentences_of(choice.labelled(reader.table(path)))

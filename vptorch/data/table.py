@@ -5,138 +5,167 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from vptorch.data.text import UNKNOWN, Attributes, Column, Layout, Places, Text
+from vptorch.data.contents import ID_NAME, SENTENCE_NAME, TAG_NAME, WORD_NAME
+from vptorch.data.dialect import RECORD_FORMATS, Dialect
+from vptorch.data.text import Attributes, Column, Layout, Places, Text
 from vptorch.errors import InputError
 from vptorch.ops.packing import offsets_of
 
 Key = int | str
 #: The Hub's names for the CoNLL columns also serve files without names, so that one config reads both.
 CONLL_NAMES = {"tokens": 0, "pos_tags": 1, "chunk_tags": 2, "ner_tags": -1}
-WORD_NAME = re.compile(r"words?|tokens?|form|text", re.IGNORECASE)
-TAG_NAME = re.compile(r"(\w+[-_ ])?(tags?|labels?)|[ux]?pos|ner|chunk|entity|iob|bio", re.IGNORECASE)
 TAG_LISTS = ("ner_tags", "tags", "labels", "chunk_tags", "upos", "pos_tags")  # in order of preference
+
+
+def word_column(names: Sequence[str], possible: Callable[[int], bool] = lambda _: True) -> int:
+    """The column that is named as the words, or else the first that is not named as ids or tags."""
+
+    def rank(at: int) -> int:
+        name = names[at]
+        if WORD_NAME.fullmatch(name):
+            return 0 if name.lower() != "text" else 1  # beside a column of words, that holds the whole sentence
+        if not possible(at) or ID_NAME.fullmatch(name) or TAG_NAME.fullmatch(name):
+            return 4
+        return 3 if SENTENCE_NAME.fullmatch(name) and possible(-1) else 2
+
+    return min(range(len(names)), key=rank, default=0)
 
 
 @dataclass(frozen=True)
 class Table:
-    """`names` is empty where columns have none. `faults` says why a column cannot be chosen.
+    """All columns of a source.
 
-    With `by_name`, the columns' order means nothing, so the words alone are the default input.
+    Attributes:
+        names: The columns' names, if they have any.
+        faults: By name, why a column cannot be chosen.
+        integers: For each column that records hold as integers, the name of each, if the source gives them.
+        attributes: The tokens' named features, in place of input columns.
+        weights: A weight for each sentence.
     """
 
     columns: list[Column]
     offsets: Tensor
     places: Places
+    dialect: Dialect
     names: Sequence[str] = ()
-    by_name: bool = False
     faults: Mapping[str, str] = field(default_factory=dict)
+    integers: Mapping[str, dict[str, str]] = field(default_factory=dict)
     attributes: Attributes | None = None
+    weights: Tensor | None = None
+
+    @property
+    def by_name(self) -> bool:
+        """Whether the columns' order means nothing, so that the words alone are the default input."""
+        return self.dialect.format in (*RECORD_FORMATS, "conllu") or bool(self.dialect.lists)
+
+    @property
+    def tokens(self) -> int:
+        return int(self.offsets[-1])
 
     @property
     def source(self) -> str:
         return ", ".join(self.places.sources.values())
 
     def locate(self, token: int = 0) -> str:
-        return self.places.name(self.offsets, token) if self.offsets[-1] else self.source
+        return self.places.name(self.offsets, token) if self.tokens else self.source
 
     @classmethod
     def join(cls, tables: Sequence[Table]) -> Table:
-        first, *others = tables = [table for table in tables if table.offsets[-1]] or tables[:1]
-        for table in others:
-            if (len(table.columns), table.names) != (len(first.columns), first.names):
-                shapes = (f"{odd.locate()} has {list(odd.names) or len(odd.columns)} columns" for odd in (table, first))
-                raise InputError(", but ".join(shapes))
+        """One table. Columns with the same names may be in another order."""
+        first, *others = [table for table in tables if table.tokens] or tables[:1]
         if not others:
             return first
-        starts = accumulate((int(table.offsets[-1]) for table in tables), initial=0)
+        tables = [first, *(table.ordered_as(first) for table in others)]
+        starts = accumulate((table.tokens for table in tables), initial=0)
         sources = {table.source: start for table, start in reversed(list(zip(tables, starts, strict=False)))}
         numbers = torch.cat([table.places.numbers for table in tables if table.places.numbers is not None])
-        return cls(
-            [Column.join(parts) for parts in zip(*(table.columns for table in tables), strict=True)],
-            offsets_of(torch.cat([table.offsets.diff() for table in tables])),
-            Places({start: source for source, start in sources.items()}, numbers, first.places.unit),
-            first.names,
-            first.by_name,
-            {name: fault for table in tables[::-1] for name, fault in table.faults.items()},
-            first.attributes and Attributes.join([table.attributes for table in tables if table.attributes]),
+        weights = [torch.ones(len(table.offsets) - 1) if table.weights is None else table.weights for table in tables]
+        return replace(
+            first,
+            columns=[Column.join(parts) for parts in zip(*(table.columns for table in tables), strict=True)],
+            offsets=offsets_of(torch.cat([table.offsets.diff() for table in tables])),
+            places=Places({start: source for source, start in sources.items()}, numbers, first.places.unit),
+            faults={name: fault for table in tables[::-1] for name, fault in table.faults.items()},
+            attributes=first.attributes and Attributes.join([table.attributes for table in tables if table.attributes]),
+            weights=torch.cat(weights) if any(table.weights is not None for table in tables) else None,
         )
 
-    def index(self, key: Key) -> int:
+    def ordered_as(self, other: Table) -> Table:
+        """With the columns in the order of another table, which must have the same ones."""
+        own, wanted = ([name.lower() for name in table.names] for table in (self, other))
+        if len(self.columns) != len(other.columns) or sorted(own) != sorted(wanted):
+            shapes = (f"{odd.locate()} has {list(odd.names) or len(odd.columns)} columns" for odd in (self, other))
+            raise InputError(", but ".join(shapes))
+        return self if own == wanted else self._picked([own.index(name) for name in wanted])
+
+    def _picked(self, columns: list[int]) -> Table:
+        return replace(self, columns=[self.columns[at] for at in columns], names=[self.names[at] for at in columns])
+
+    def find(self, key: Key) -> int | None:
+        """The column with that name or index, if there is one."""
         width, name = len(self.columns), str(key).lower()
+        if key in self.names and self.names.count(key) == 1:
+            return self.names.index(key)
         names = {name.lower(): number for number, name in enumerate(self.names)} or CONLL_NAMES
-        number = names.get(name, int(name) if re.fullmatch(r"-?\d+", name) else width)
-        if not -width <= number < width:
-            known = ", ".join(self.names) or f"0 to {width - 1}"
+        number = key if isinstance(key, int) else names.get(name, int(name) if re.fullmatch(r"-?\d+", name) else width)
+        return number % width if -width <= number < width else None
+
+    def index(self, key: Key) -> int:
+        """The column with that name or index, which must be there and sound."""
+        if (number := self.find(key)) is None:
+            known = ", ".join(self.names) or f"0 to {len(self.columns) - 1}"
             raise InputError(f"{self.locate()}: there is no column {key}; the columns are {known}")
         if self.names and self.names[number] in self.faults:
             raise InputError(self.faults[self.names[number]])
-        return number % width
+        return number
 
-    @property
+    def key(self, column: int) -> Key:
+        """A column's name if that tells it from the others, else its index."""
+        return self.names[column] if self.names and self.find(self.names[column]) == column else column
+
+    @cached_property
+    def sound(self) -> list[int]:
+        """The columns without a fault."""
+        return [at for at in range(len(self.columns)) if not (self.names and self.names[at] in self.faults)]
+
+    @cached_property
     def words(self) -> int:
-        """The column of words: the one named so, or the first."""
-        return next((number for number, name in enumerate(self.names) if WORD_NAME.fullmatch(name)), 0)
+        return word_column(self.names)
 
-    def default_label(self, inputs: Sequence[Key] = ()) -> Key:
-        taken = {self.words, *map(self.index, inputs)}
-        others = [name for number, name in enumerate(self.names) if number not in taken]
-        if not self.by_name:
-            # A column of notes may follow the tags. Parts of speech are more often an input than the label.
-            named = [name for name in others if TAG_NAME.fullmatch(name) and "pos" not in name.lower()]
-            return (named or others or ["-1"])[-1]
-        for name in others if len(others) == 1 else TAG_LISTS:
-            if name in others:
-                return name
-        raise InputError(f"{self.source}: name the label column; the columns are {', '.join(self.names)}")
-
-    def labelled(
-        self, label: Key | None = None, inputs: Sequence[Key] | None = None, unknown: str | None = None
-    ) -> Text:
-        """Choose the columns. `label` may join several with "+"; by default the inputs are those left of it."""
-        if not self.offsets[-1]:
-            raise InputError(f"{self.source} holds no tokens")
-        if len(self.columns) == 1 and self.attributes is None:
-            raise InputError(
-                f"{self.locate()}: found one column, but a token and its tag are needed. Separate them with spaces or "
-                "tabs; a file with commas or semicolons needs a name that ends in .csv, or format set to csv"
-            )
-        inputs = [inputs] if isinstance(inputs, str | int) else inputs or ()
-        if label is None or (label == -1 and self.by_name and self.names[-1] == "misc"):  # CoNLL-U ends in no label
-            label = self.default_label(inputs)
-        labels = [self.index(key) for key in ([label] if label in self.names else str(label).split("+"))]
-        left = [] if self.by_name else list(range(self.words, min(labels)))
-        chosen = [self.index(key) for key in inputs or left or ([self.words] if self.names else [])]
-        if self.attributes is None and (not chosen or set(chosen) & set(labels)):
-            cause = "is also an input" if chosen else "has no column to its left; name the inputs"
-            raise InputError(f"{self.source}: the label column, {label!r}, {cause}")
-        tags = self.columns[labels[0]]
-        if len(labels) > 1:
-            tags = Column.of(map("+".join, zip(*(self.columns[number].cells() for number in labels), strict=True)))
-        tags = tags.renamed(UNKNOWN if value == unknown else value for value in tags.values)
-        if "" in tags.values:
-            raise InputError(
-                f"{self.locate(tags.first(''))}: the tag is empty. If that means unlabelled, set unknown to ''"
-            )
-        layout = Layout(chosen, labels, len(self.columns))
-        if self.names:
-            layout = Layout([self.names[at] for at in chosen], [self.names[at] for at in labels], layout.width)
-        return replace(self.unlabelled(chosen), tags=tags, layout=layout)
+    def default_label(self, inputs: Sequence[int] = ()) -> int | None:
+        """The label column by its name or place. Records may have several lists of which none is the usual one."""
+        if self.attributes is not None:
+            return 0
+        others = {name.lower(): at for at, name in enumerate(self.names) if at != self.words and at not in inputs}
+        if self.by_name:
+            return next((others[name] for name in (others if len(others) == 1 else TAG_LISTS) if name in others), None)
+        # A column of notes may follow the tags. Parts of speech are more often an input than the label.
+        named = [at for name, at in others.items() if TAG_NAME.fullmatch(name) and "pos" not in name]
+        return max(named or others.values(), default=len(self.columns) - 1)
 
     def unlabelled(self, inputs: Sequence[int]) -> Text:
         return Text([self.columns[at] for at in inputs], self.offsets, None, self.places, attributes=self.attributes)
 
 
 @dataclass(frozen=True)
-class Page:
-    """A run of whole sentences, and a function that writes it back with more columns.
+class Additions:
+    """What to write into a page: `columns` by name, with a cell per token, for a model with that `layout`."""
 
-    It takes the new columns, by name, and the columns that held the label in training.
-    """
+    columns: Mapping[str, list[Any]]
+    layout: Layout
+    has_gold: bool
+
+
+@dataclass(frozen=True)
+class Page:
+    """A run of whole sentences, and a function that writes it back with additions."""
 
     table: Table
-    annotated: Callable[[Mapping[str, list[str]], Sequence[Key]], str]
+    annotated: Callable[[Additions], str]

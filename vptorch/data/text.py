@@ -45,6 +45,13 @@ class Column:
         numbers = merged.codes.split([len(column.values) for column in columns])
         return cls(merged.values, torch.cat([new[old.codes] for new, old in zip(numbers, columns, strict=True)]))
 
+    @classmethod
+    def side_by_side(cls, columns: Sequence[Column]) -> Column:
+        """Columns side by side as one, with a plus sign between their cells."""
+        if len(columns) == 1:
+            return columns[0]
+        return cls.of(map("+".join, zip(*(column.cells() for column in columns), strict=True)))
+
     def renamed(self, values: Iterable[Any]) -> Column:
         """With a new value for each old one. Values that become equal are merged."""
         merged = Column.of(values)
@@ -60,6 +67,10 @@ class Column:
 
     def first(self, value: Any) -> int:
         return int((self.codes == self.values.index(value)).nonzero()[0])
+
+    def counts(self) -> dict[Any, int]:
+        """The number of tokens that have each value."""
+        return dict(zip(self.values, np.bincount(self.codes.numpy(), minlength=len(self.values)).tolist(), strict=True))
 
     def cells(self) -> list[Any]:
         if len(self.codes) < 256:
@@ -83,11 +94,41 @@ class Attributes:
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a file of `width` columns held the inputs and the label: by name if it has names, else by index."""
+    """How the training data was read. A model keeps it, to read later files alike.
+
+    Attributes:
+        inputs: The input columns: by name if the source has names, else by index.
+        label: Likewise the label column, or several that were joined.
+        width: The number of columns.
+        format: The source's format. It and the fields below are empty in models of formats 1 and 2.
+        names: The names of all columns, if they have any.
+        ids: The columns of a sheet in which a new value starts a sentence; without any, an empty line does.
+        ids_hidden: Whether those do not count as columns.
+        kinds: What each input column held: see `contents.kind_of`.
+        integers: Whether the source held its tags as integers.
+        tag_names: The tag that each integer stands for, unless the integers are the tags.
+        fields: The cells of each joined tag, where splitting it at its plus signs would give others.
+    """
 
     inputs: list[int] | list[str]
     label: list[int] | list[str]
     width: int
+    format: str = ""
+    names: list[str] = field(default_factory=list)
+    ids: list[int | str] = field(default_factory=list)
+    ids_hidden: bool = False
+    kinds: list[str] = field(default_factory=list)
+    integers: bool = False
+    tag_names: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, list[str]] = field(default_factory=dict, compare=False)
+
+    def cells_of(self, tag: str) -> list[str]:
+        """A joined tag's cell in each label column. Surplus plus signs belong to XPOS, or else to the last."""
+        if tag in self.fields:
+            return self.fields[tag]
+        free = self.label.index("xpos") if "xpos" in self.label else len(self.label) - 1  # type: ignore[arg-type]
+        *before, rest = tag.split("+", free)
+        return before + rest.rsplit("+", len(self.label) - free - 1)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vptorch.data.spans import SpanReader, mark_spans, scheme_of
+from vptorch.data.spans import SpanReader, mark_spans, scheme_of, spelling_of
 from vptorch.data.text import Column
+from vptorch.data.unicode import column_in_nfc
 from vptorch.metrics.spans import count_spans, span_figures
 from vptorch.ops.packing import boundaries
 
@@ -15,10 +16,10 @@ WIDEST_CONFUSION = 50  # tags; a larger table shows those with most errors
 
 
 def analyse(
-    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, spans: bool | None = None
+    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, spans: bool = True, scheme: str = "auto"
 ) -> dict[str, Any]:
-    """Figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
-    tags = Column.join([gold, predicted])
+    """Figures from 0 to 1, and counts. With `spans`, in a scheme that is not plain, also those of spans and types."""
+    tags = column_in_nfc(Column.join([gold, predicted]))
     gold_tags, predicted_tags = tags.codes.view(2, -1)
     right = int((gold_tags == predicted_tags).sum())
     result: dict[str, Any] = {
@@ -26,11 +27,13 @@ def analyse(
         "right_tokens": right,
         "accuracy": right / max(1, len(gold_tags)),
     }
-    if not (mark_spans(tags.values) if spans is None else spans):
+    if not spans or scheme == "plain" or (scheme == "auto" and not mark_spans(tags.values)):
         return result
-    reader, first = SpanReader(tags.values), boundaries(offsets, len(gold_tags))[:-1]
-    scheme = scheme_of([(gold, offsets)]) if strict else None
-    counts = count_spans(reader(predicted_tags, first, scheme), reader(gold_tags, first, scheme), len(reader.types))
+    reader, first = SpanReader(tags.values, spelling_of(tags.values, scheme)), boundaries(offsets, len(gold_tags))[:-1]
+    rules = None
+    if strict:
+        rules = scheme_of([(gold, offsets)]) if scheme == "auto" else scheme
+    counts = count_spans(reader(predicted_tags, first, rules), reader(gold_tags, first, rules), len(reader.types))
 
     def figures(counts: Tensor) -> dict[str, float]:
         named = span_figures(counts) | dict(zip(("correct", "found", "gold"), counts, strict=True))
@@ -43,6 +46,7 @@ def analyse(
 def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
     """Token counts by gold tag, then by predicted tag."""
     table: dict[str, dict[str, int]] = {}
+    gold, predicted = column_in_nfc(gold), column_in_nfc(predicted)
     for (right, guess), count in sorted(Counter(zip(gold.cells(), predicted.cells(), strict=True)).items()):
         table.setdefault(right, {})[guess] = count
     return table
@@ -50,6 +54,7 @@ def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
 
 def commonest_errors(words: Column | None, gold: Column, predicted: Column, count: int) -> list[dict[str, Any]]:
     words = words or Column([""], torch.zeros_like(gold.codes))
+    gold, predicted = column_in_nfc(gold), column_in_nfc(predicted)
     errors = Counter(
         row for row in zip(words.cells(), gold.cells(), predicted.cells(), strict=True) if row[1] != row[2]
     )

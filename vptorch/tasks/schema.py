@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from vptorch.data.table import Table
+from vptorch.data.matching import Expected
+from vptorch.data.spans import check_flat
 from vptorch.data.tagset import Tagset
 from vptorch.data.text import UNKNOWN, Column, Layout, Text
 from vptorch.errors import InputError
@@ -46,12 +46,14 @@ class Schema:
             raise InputError("the training corpus is empty: it holds no tokens")
         tagset = Tagset.recognise(texts, scheme, inner, previous.tagset if previous else None)
         overlap, partial = set(previous.tags_in_input if previous else ()), False
+        fields = dict(previous.layout.fields if previous and previous.layout else {})
         for text in texts:
+            fields |= text.layout.fields if text.layout else {}
             overlap.update(set(tagset.labels).intersection(text.columns[-1].values if text.columns else ()))
             partial |= text.tags is not None and UNKNOWN in text.tags.values
-        if previous:
-            return cls(tagset, previous.width, first.layout or previous.layout, sorted(overlap), partial)
-        return cls(tagset, len(first.columns), first.layout, sorted(overlap), partial)
+        layout = first.layout or (previous.layout if previous else None)
+        width = previous.width if previous else len(first.columns)
+        return cls(tagset, width, layout and replace(layout, fields=fields), sorted(overlap), partial)
 
     @classmethod
     def restore(cls, facts: dict[str, Any]) -> Schema:
@@ -91,38 +93,11 @@ class Schema:
             )
         return allowed
 
-    def inputs_from(self, table: Table) -> Text:
-        """The columns that the model reads, whether or not the table has the gold column, which is never among them."""
-        if not table.offsets[-1] or table.attributes is not None:
-            return table.unlabelled([])
-        if not self.width:
-            raise InputError(f"{table.source}: the model reads named features; give them in CRFsuite's format")
-        if len(table.columns) < self.width:
-            raise InputError(
-                f"{table.locate()}: found {len(table.columns)} column(s), but the model reads {self.width}"
-            )
-        text = table.unlabelled(self._input_columns(table))
-        tags = set(text.columns[-1].values) - set(self.tags_in_input)
-        if self.width > 1 and tags and tags <= set(self.tagset.labels) and text.columns[-1] is table.columns[-1]:
-            raise InputError(
-                f"{table.locate()}: the model reads {self.width} input columns, but the last column here holds tags "
-                f"such as {min(tags)!r}. An input column is missing"
-            )
-        return text
-
-    def _input_columns(self, table: Table) -> list[int]:
-        layout, width = self.layout, len(table.columns)
-        if layout is not None and isinstance(layout.inputs[0], str):
-            if table.names or width > self.width:
-                with suppress(InputError):  # the model's column names mean nothing in this file
-                    return list(map(table.index, layout.inputs))
-        elif layout is not None and width > self.width and not table.by_name:
-            absent = [] if width >= layout.width else list(map(int, layout.label))
-            return [table.index(int(key) - sum(label < int(key) for label in absent)) for key in layout.inputs]
-        if table.by_name and self.width > 1:
-            wanted = layout.inputs if layout else f"{self.width} columns"
-            raise InputError(f"{table.source}: the model reads {wanted}, but the columns are {', '.join(table.names)}")
-        return [table.index(table.words + number) for number in range(self.width)]
+    @cached_property
+    def expected(self) -> Expected:
+        """What later files are read by. A model that was trained on Python lists expects its inputs, then the tag."""
+        layout = self.layout or Layout(list(range(self.width)), [self.width], self.width + 1)
+        return Expected(layout, self.tagset.labels, self.tags_in_input)
 
 
 class TextCodec(Codec):
@@ -145,8 +120,11 @@ class TextCodec(Codec):
         assert tags is not None
         if UNKNOWN in tags.values:
             raise InputError(f"{examples.locate(tags.first(UNKNOWN))}: this token has no tag; scoring needs them all")
-        labels = list(dict.fromkeys(tagset.labels + tags.values))
-        return replace(self.encode(examples), targets=tags.numbered(labels)), SpanF1(labels, scheme=tagset.scheme)
+        gold = tags.renamed(tagset.respelled(tags.values))
+        if tagset.scheme != "plain":
+            check_flat(gold.values, lambda tag: examples.locate(gold.first(tag)))
+        labels = list(dict.fromkeys(tagset.labels + gold.values))
+        return replace(self.encode(examples), targets=gold.numbered(labels)), SpanF1(labels, scheme=tagset.scheme)
 
     def measure(self, metric: SpanF1, predicted: Tensor, batch: Batch) -> None:
         metric.update(self.schema.tagset.decode(predicted, batch.offsets), batch.targets, offsets=batch.offsets)

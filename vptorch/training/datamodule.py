@@ -1,17 +1,21 @@
 """The data module: where examples come from, and how many make a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from pytorch_lightning import LightningDataModule
 
 from vptorch.data import hub
+from vptorch.data.choosing import Choice
 from vptorch.data.formats.svmlight import read_svmlight
+from vptorch.data.matching import Expected
 from vptorch.data.reading import Reader
-from vptorch.data.spool import Spool
+from vptorch.data.sniffing import Hints
+from vptorch.data.spool import Spool, pieces_of
 from vptorch.data.table import Table
-from vptorch.data.text import Layout, Text
+from vptorch.data.text import UNKNOWN, Column, Text
 from vptorch.data.vectors import vectors_of
 from vptorch.errors import InputError, check_choice, check_count
 from vptorch.tasks.base import TASKS
@@ -25,6 +29,8 @@ Files = str | Path | list[str] | None
 class PerceptronDataModule(LightningDataModule):
     """Examples from local files or from a Hugging Face data set.
 
+    The training data decides how the other splits are read. If there is a model already, its own training data does.
+
     Args:
         train: The training file, or several; in Python also a `datasets.Dataset`. With it, `dataset` is not read.
         validation: The validation file, or several.
@@ -37,14 +43,17 @@ class PerceptronDataModule(LightningDataModule):
         label: The label column, by index or name. In a file it is the last by default.
         inputs: The input columns. By default, those left of the label in a file, and the tokens in a data set.
         encoding: The files' encoding.
-        format: Tagging: "auto", "columns", "conllu", "csv", "jsonl", "parquet" or "crfsuite". Others read SVMlight.
-        sentence: Tagging: a CSV file's column of sentence ids, if its name does not tell.
+        format: Tagging: "auto", "columns", "conllu", "csv", "json", "jsonl", "parquet" or "crfsuite". Other tasks read
+            SVMlight.
+        sentence: Tagging: a CSV file's column of sentence ids, if neither its name nor its cells tell.
         unknown: Tagging: the tag that marks a training token as unlabelled.
         stream: Tagging: keep the training corpus on disk, in the trainer's root folder, and not in memory.
         batch_size: Examples per update, over all devices. By default it follows the size of the corpus.
         batches_per_step: Updates per Lightning step, which `global_step` and `max_steps` count. By default it is 1,
             or 64 at batch size 1.
         shuffle: Whether each epoch takes the examples in a new order.
+        header: Tagging: whether the files' first row names the columns, if its cells do not tell.
+        tag_names: Tagging: if the tags are integers, their names from 0 up, or "plain" for classes without names.
     """
 
     def __init__(
@@ -67,6 +76,8 @@ class PerceptronDataModule(LightningDataModule):
         batch_size: int | None = None,
         batches_per_step: int | None = None,
         shuffle: bool = True,
+        header: bool | None = None,
+        tag_names: str | list[str] | None = None,
     ) -> None:
         super().__init__()
         check_choice("task", task, TASKS)
@@ -80,68 +91,106 @@ class PerceptronDataModule(LightningDataModule):
         if stream and task != "tagging":
             raise InputError("only tagging corpora can be streamed")
         self.task, self.label, self.inputs, self.unknown, self.stream = task, label, inputs, unknown, stream
-        self.reader = Reader(encoding, format, sentence)
+        self.encoding, self.hints, self.tag_names = encoding, Hints(format, sentence, header), tag_names
         self.batch_size, self.batches_per_step, self.shuffle = batch_size, batches_per_step, shuffle
         self._examples: dict[str, Any] = {}
+        self._given: dict[str, Any] = {}  # splits that were not read from a source
+        self._followed: Expected | None = None  # of the model that this data is for
+        self._plain = False  # whether that model's scheme says that tags are plain classes
+        self._validation_limit: float | None = None  # the trainer's own, while a fit without validation data runs
         self._hub: dict[str, Any] | None = None
 
     @classmethod
     def from_examples(cls, train: Any, validation: Any = None, **options: Any) -> Self:
         module = cls(**options)
-        module._examples = {"train": train, "validation": validation}
+        module._given = {"train": train, "validation": validation}
         return module
 
-    def follow(self, layout: Layout | None) -> None:
-        """Read the columns that a model was trained on, where no others have been chosen."""
-        if layout is None or self.label is not None or self.inputs is not None:
-            return
-        if layout.inputs and (layout.label != [layout.width - 1] or layout.inputs != list(range(layout.width - 1))):
-            self.label = layout.label[0] if len(layout.label) == 1 else "+".join(map(str, layout.label))
-            self.inputs = list(layout.inputs)
+    def follow(self, module: Any) -> None:
+        """Read the columns that the model in a Lightning module was trained on, where no others have been named."""
+        schema = getattr(module.starting_task(), "schema", None)
+        self._plain = getattr(module.settings, "scheme", None) == "plain"
+        expected = schema.expected if schema else None
+        before, own = self._followed, self._trained_on(self._examples.get("train"))
+        if expected is not None and own is not None and expected.layout == own.layout:
+            return  # the model was trained on this data
+        if (expected and expected.layout) != (before and before.layout):
+            self._examples = {}
+        self._followed = expected
 
     def examples(self, split: str) -> Any:
         """A split, read on first use; None if there is none."""
+        if split in self._given:
+            return self._given[split]
         if split not in self._examples:
-            source, name = self.files[split], None
-            if source is None and self.dataset is not None:
-                self._hub = self._hub or hub.load_splits(self.dataset, **self.hub_options)
-                source = self._hub.get(split)
+            source, name = self._source(split), None
+            if self.files[split] is None:
                 name = f"{self.dataset if isinstance(self.dataset, str) else 'data set'} ({split})"
-            self._examples[split] = None if source is None else self._read(source, name, split == "train")
+            self._examples[split] = None if source is None else self._read(source, name, split)
         return self._examples[split]
+
+    def _source(self, split: str) -> Any:
+        if self.files[split] is not None or self.dataset is None:
+            return self.files[split]
+        self._hub = self._hub or hub.load_splits(self.dataset, **self.hub_options)
+        return self._hub.get(split)
 
     def required(self, split: str) -> Any:
         if (examples := self.examples(split)) is None:
             raise InputError(f"there is no {split} data: give --data.{split} FILE, or a --data.dataset with that split")
         return examples
 
-    def _read(self, source: Any, name: str | None, training: bool) -> Any:
+    def _read(self, source: Any, name: str | None, split: str) -> Any:
         if self.task != "tagging":
             if hasattr(source, "with_format"):
                 return vectors_of(source, name or "the data set", self.label, self.inputs)
-            return read_svmlight(source, self.reader.encoding)
-        if not (training and self.stream):
-            return self._labelled(self.reader.table(source, name))
+            return read_svmlight(source, self.encoding)
+        tag_names = "plain" if self._plain and self.tag_names is None else self.tag_names
+        choice, expected, own = Choice(self.label, self.inputs, self.unknown, tag_names), self._followed, None
+        if split != "train" and (expected is None or "train" in self._examples):
+            own = self._trained_on(self.examples("train"))
+            expected = own or expected
+        hints = replace(self.hints, columns=choice.column_names, layout=expected.layout if expected else None)
+        reader = Reader(self.encoding, hints)
+
+        def labelled(table: Table) -> Text:
+            if expected is None:
+                return choice.labelled(table)
+            return expected.labelled(table, choice.carried_over(table, expected.layout) if own else choice)
+
+        if split != "train" or not self.stream:
+            return labelled(reader.table(source, name))
         folder = Path(self.trainer.default_root_dir if self.trainer else ".")
         folder.mkdir(parents=True, exist_ok=True)
-        return Spool(map(self._labelled, self._pieces(source, name)), str(folder))
+        return Spool(_alike(_pieces(reader, source, name), labelled, choice), str(folder))
 
-    def _labelled(self, table: Table) -> Text:
-        return table.labelled(self.label, self.inputs, self.unknown)
-
-    def _pieces(self, source: Any, name: str | None) -> Iterator[Table]:
-        tables: list[Table] = []
-        for part in source if isinstance(source, list | tuple) else [source]:
-            for page in self.reader.pages(part, name):
-                if page.table.offsets[-1] and sum(int(table.offsets[-1]) for table in tables) >= PIECE_TOKENS:
-                    yield Table.join(tables)
-                    tables = []
-                tables.append(page.table)
-        yield Table.join(tables)
+    def _trained_on(self, corpus: Any) -> Expected | None:
+        """What a training corpus shows of later files."""
+        first = next(iter(pieces_of(corpus)), None)
+        if not isinstance(first, Text) or first.layout is None or first.tags is None:
+            return None
+        tags = [tag for tag in first.tags.values if tag != UNKNOWN]
+        if self._followed is not None:
+            tags = list(dict.fromkeys([*tags, *self._followed.tags]))
+        return Expected(
+            first.layout, tags, list(set(tags).intersection(first.columns[-1].values if first.columns else ()))
+        )
 
     def setup(self, stage: str) -> None:
-        if stage == "fit" and self.trainer is not None and self.examples("validation") is None:
-            self.trainer.limit_val_batches = 0
+        if (trainer := self.trainer) is None:
+            return
+        if hasattr(trainer.lightning_module, "starting_task"):
+            self.follow(trainer.lightning_module)
+        if stage == "fit" and self._given.get("validation") is None and self._source("validation") is None:
+            # Any other way to skip validation makes Lightning warn.
+            self._validation_limit, trainer.limit_val_batches = trainer.limit_val_batches, 0
+
+    def teardown(self, stage: str) -> None:
+        if self.trainer is not None and self._validation_limit is not None:
+            self.trainer.limit_val_batches, self._validation_limit = self._validation_limit, None
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
 
     # Batches are encoded with the module's vocabulary, so the module makes the loaders.
 
@@ -162,3 +211,27 @@ class PerceptronDataModule(LightningDataModule):
 
 class TaggingDataModule(PerceptronDataModule):
     """`PerceptronDataModule` under the name of its default task."""
+
+
+def _pieces(reader: Reader, source: Any, name: str | None) -> Iterator[Table]:
+    tables: list[Table] = []
+    for part in source if isinstance(source, list | tuple) else [source]:
+        for page in reader.pages(part, name):
+            if page.table.tokens and sum(table.tokens for table in tables) >= PIECE_TOKENS:
+                yield Table.join(tables)
+                tables = []
+            tables.append(page.table)
+    yield Table.join(tables)
+
+
+def _alike(tables: Iterator[Table], labelled: Callable[[Table], Text], choice: Choice) -> Iterator[Text]:
+    """The pieces of a corpus. The first decides the columns of all."""
+    first = next(tables)
+    yield (text := labelled(first))
+    assert text.layout is not None
+    layout, model = text.layout, replace(first, columns=[Column.of([])] * len(first.columns), attributes=None)
+    del first, text
+    inputs, labels = (list(map(model.index, keys)) for keys in (layout.inputs, layout.label))
+    choice = replace(choice, tag_names=layout.tag_names or ("plain" if layout.integers else choice.tag_names))
+    for table in tables:
+        yield choice.text(table.ordered_as(model), inputs, labels)

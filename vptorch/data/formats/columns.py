@@ -1,8 +1,7 @@
-"""A token a line and an empty line after each sentence: column files, CoNLL-U, and CRFsuite's data files."""
+"""A token a line and an empty line after each sentence: column files, and the lines of CoNLL-U and CRFsuite's files."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,63 +9,60 @@ import torch
 from torch import Tensor
 
 from vptorch.data import formats
-from vptorch.data.attributes import attributes_of
+from vptorch.data.dialect import Dialect, starts_document
 from vptorch.data.files import with_cells
-from vptorch.data.table import TAG_NAME, WORD_NAME, Key, Page, Table
+from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
-DOCUMENT_START = "-DOCSTART-"
-CONLLU_NAMES = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
-CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}$")
-_COMMENT = re.compile(r"# \w[\w .-]* =( |$)")
-_QUOTED = re.compile(r'"([^"]|"")+"')
-_BLANKS = re.compile(r"[ \t]+")
-_ATTRIBUTE = re.compile(r"((?:\\.|[^:])*)(?::(.*))?")
+RAW_TEXT = "If this is running text, split it into a token a line, with an empty line after each sentence"
 
 
-def _split_spaces(line: str) -> list[str]:
-    return line.split() if line.isascii() else _BLANKS.split(line.lstrip(" \t"))  # other spaces belong to the token
+@dataclass
+class Lines:
+    """A page as the file has it, from line `first` on. Its other fields index `text`.
 
-
-def _split_tabs(line: str) -> list[str]:
-    cells = line.split("\t")
-    return [cell.strip(" ") or cell for cell in cells] if " " in line else cells
-
-
-def split_quoted(line: str) -> list[str]:
-    """Tab-separated cells as spreadsheets quote them. A lone quotation mark is a token."""
-    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in _split_tabs(line)]
-
-
-def is_header(cells: Sequence[str]) -> bool:
-    return any(map(WORD_NAME.fullmatch, cells)) and any(map(TAG_NAME.fullmatch, cells))
-
-
-def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, documents: bool = False) -> Iterator[Page]:
-    """`kind` is "columns", "conllu" or "crfsuite". A `sample` row decides between tabs and spaces.
-
-    With `documents`, a full -DOCSTART- row is a sentence, as in conlleval.
+    Attributes:
+        tokens: The line of each token.
+        others: Rows that are no tokens, and the cell that they get in an added column; None for its name.
+        uneven: The cells of rows that have more or fewer than the columns.
+        declarations: CRFsuite's lines that start with `@weight`.
     """
-    conllu, tabs = kind == "conllu", kind != "columns" or "\t" in sample
-    split: Callable[[str], list[str]] = _split_tabs if tabs else _split_spaces
-    if conllu:
-        split = partial(str.split, sep="\t")
-    elif kind == "crfsuite":
-        split = _split_crfsuite
-    elif tabs and all(map(_QUOTED.fullmatch, sample.split("\t"))):
-        split = split_quoted
-    names, width, model_line = (CONLLU_NAMES, 10, "CoNLL-U") if conllu else ([], 0, "")
-    first, kept, cells, numbers, offsets = 1, list[str](), list[str](), list[int](), [0]
-    known, codes = dict[str, int](), list[int]()  # most lines come again, and `cells` holds each once
-    others: dict[int, str | None] = {}  # lines that are no tokens, and the cell that they get; None: the column's name
 
-    def page() -> Page:
-        lines, picks = (torch.from_numpy(np.array(part, np.int64)) for part in (numbers, codes))
+    first: int
+    text: list[str] = field(default_factory=list)
+    tokens: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+    others: dict[int, str | None] = field(default_factory=dict)
+    uneven: dict[int, list[str]] = field(default_factory=dict)
+    declarations: list[int] = field(default_factory=list)
+
+
+def read_columns(lines: Iterable[str], name: str, dialect: Dialect, documents: bool = False) -> Iterator[Page]:
+    """With `documents`, a full -DOCSTART- row is a sentence, as in conlleval."""
+    for table, kept in read_rows(lines, name, dialect, dialect.split, dialect.width, documents):
+        yield Page(table, partial(write_columns, kept, dialect))
+
+
+def read_rows(
+    lines: Iterable[str],
+    name: str,
+    dialect: Dialect,
+    split: Callable[[str], list[str]],
+    width: int,
+    documents: bool = False,
+) -> Iterator[tuple[Table, Lines]]:
+    """Pages of rows, which `split` turns into `width` cells."""
+    conllu, crfsuite, header = dialect.format == "conllu", dialect.format == "crfsuite", dialect.header
+    names, multiwords = list(dialect.names), dialect.multiwords
+    page, cells, numbers, offsets = Lines(1), list[str](), list[int](), [0]
+    known, codes = dict[str, int](), list[int]()  # most lines come again, and `cells` holds each once
+    kept = page.text
+
+    def finished() -> tuple[Table, Lines]:
+        places, picks = (torch.from_numpy(np.array(part, np.int64)) for part in (numbers, codes))
         columns = [Column.of(cells[column::width]).picked(picks) for column in range(width if cells else 0)]
-        table, rows = Table(columns, torch.tensor(offsets), Places({0: name}, lines), names, conllu), lines - first
-        write = partial(_write_conllu, kept, rows) if conllu else partial(_write, kept, rows, others, tabs)
-        return Page(_with_attributes(table) if kind == "crfsuite" and cells else table, write)
+        page.tokens = places - page.first
+        return Table(columns, torch.tensor(offsets), Places({0: name}, places), dialect, names), page
 
     def end_sentence() -> None:
         if len(numbers) > offsets[-1]:
@@ -82,31 +78,36 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
         if not line:
             end_sentence()
             if len(kept) >= formats.PAGE_TOKENS:
-                yield page()
-                first, kept, cells, numbers, offsets, others = number + 1, [], [], [], [0], {}
-                known, codes = {}, []
+                yield finished()
+                page, cells, numbers, offsets, known, codes = Lines(number + 1), [], [], [0], {}, []
+                kept = page.text
             continue
-        if line[0] == "#" and (conllu or _COMMENT.match(line) or (tabs and line[1:2] == " " and "\t" not in line)):
+        if number <= header:
+            if number == header:
+                page.others[number - page.first] = None
             continue
+        document = False
+        if (start := line[0]) in "#-@":
+            if start == "#" and (conllu or dialect.is_comment(line, len(numbers) == offsets[-1])):
+                continue
+            if crfsuite and line.startswith("@weight:"):
+                page.declarations.append(number - page.first)
+                continue
+            if document := starts_document(line):
+                end_sentence()
+                page.others[number - page.first] = "O"
+                if not documents or len(split(line)) != width:
+                    continue
         row = split(line)
-        document = line[0] == "-" and line[: len(DOCUMENT_START)].upper() == DOCUMENT_START
-        if document:
-            end_sentence()
-            others[number - first] = "O"
-            if not documents or len(row) != len(split(sample)):
-                continue
         if len(row) != width:
-            if width:
-                raise InputError(
-                    f"{name}, line {number}: {len(row)} column(s) in {line!r:.60}, but {model_line} has {width}. "
-                    "Give every token the same columns, remove lines that are not tokens, and separate columns with "
-                    "tabs if tokens hold spaces"
-                )
-            width, model_line = len(row), f"line {number}"
-            if kind == "columns" and is_header(row):
-                names, others[number - first] = row, None
-                continue
-        if conllu and not row[0].isdecimal():  # a multiword range or an empty node
+            row = page.uneven[number - page.first] = _uneven_row(raw, f"{name}, line {number}", dialect, width)
+            row = row[:width]
+        if header and row == names:  # files that were joined, each with its header
+            end_sentence()
+            page.others[number - page.first] = None
+            continue
+        if multiwords and not row[0].isdecimal() and (conllu or row[0][:1].isdecimal()):  # a range or an empty node
+            page.others[number - page.first] = "_"
             continue
         codes.append(len(cells) // width)
         cells += row
@@ -114,64 +115,44 @@ def read_columns(lines: Iterable[str], name: str, sample: str, kind: str, docume
         if document:
             end_sentence()
             continue
-        known[raw] = codes[-1]
+        if not page.uneven or number - page.first not in page.uneven:
+            known[raw] = codes[-1]
         if not number & 0xFFFF and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
             raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
     end_sentence()
-    yield page()
+    yield finished()
 
 
-def _write(
-    lines: list[str],
-    rows: Tensor,
-    others: dict[int, str | None],
-    tabs: bool,
-    added: Mapping[str, list[str]],
-    _: object,
-) -> str:
-    lines = list(lines)
-    separator = "\t" if tabs or any(" " in cell for column in added.values() for cell in set(column)) else " "
-    for row, cells in zip(rows.tolist(), zip(*added.values(), strict=True), strict=True):
-        lines[row] = with_cells(lines[row], separator, cells)
-    for row, cell in others.items():
+def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]:
+    """The cells of a row that ends in empty cells, or has further ones where the dialect allows that."""
+    line = raw.rstrip(" \t\r\n")
+    row, count = dialect.split(raw.rstrip("\r\n")), len(dialect.split(line))
+    if count > width:
+        patterns = dialect.patterns.items()
+        if dialect.ragged and all(pattern.fullmatch(row[at]) for at, pattern in patterns if at == width - 1):
+            return row
+    elif dialect.delimiter == "\t" and len(row) >= width and dialect.format == "columns":
+        return row
+    expected = "CoNLL-U has" if dialect.format == "conllu" else "the header has" if dialect.names else "most rows have"
+    raise InputError(
+        f"{place}: {count} column(s) in {line!r:.60}, but {expected} {width}. Give every token the same columns, "
+        f"remove lines that are not tokens, and separate columns with tabs if tokens hold spaces. {RAW_TEXT}"
+    )
+
+
+def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
+    """The lines, with the added columns after their own."""
+    lines, added = list(page.text), additions.columns
+    spaced = any(" " in str(cell) for column in added.values() for cell in set(column))
+    separator = "\t" if spaced else dialect.delimiter
+    rows = page.tokens.tolist()
+    columns = [map(str, column) for column in added.values()]
+    for row, cells in zip(rows, zip(*columns, strict=True), strict=True):
+        if row not in page.uneven:
+            lines[row] = with_cells(lines[row], separator, cells)
+            continue
+        own, end = page.uneven[row], lines[row][len(lines[row].rstrip("\r\n")) :] or "\n"
+        lines[row] = separator.join([*own[: dialect.width], *cells, *own[dialect.width :]]) + end
+    for row, cell in page.others.items():
         lines[row] = with_cells(lines[row], separator, [cell or name for name in added])
     return "".join(lines)
-
-
-def _write_conllu(lines: list[str], rows: Tensor, added: Mapping[str, list[str]], label: Sequence[Key]) -> str:
-    """The first column replaces the fields that were the label in training. All else goes into MISC."""
-    lines = list(lines)
-    fields = [CONLLU_NAMES.index(name) for name in label if name in CONLLU_NAMES]
-    for row, values in zip(rows.tolist(), zip(*added.values(), strict=True), strict=True):
-        body = lines[row].rstrip("\r\n")
-        cells = body.split("\t")
-        for field, value in zip(fields, values[0].split("+", len(fields) - 1), strict=False):
-            cells[field] = value
-        if notes := [f"{name.title()}={value}" for name, value in zip(added, values, strict=True)][bool(fields) :]:
-            cells[9] = "|".join([cells[9]] * (cells[9] != "_") + notes)
-        lines[row] = "\t".join(cells) + lines[row][len(body) :]
-    return "".join(lines)
-
-
-def _split_crfsuite(line: str) -> list[str]:
-    return list(line.partition("\t")[::2])
-
-
-def _with_attributes(table: Table) -> Table:
-    """Read the second column as `name[:value]` fields, in which a backslash escapes a colon or itself."""
-    tokens = []
-    for token, line in enumerate(table.columns[1].cells()):
-        features: dict[str, float] = {}
-        for field in filter(None, line.split("\t")):
-            name, value = field, None
-            if ":" in field or "\\" in field:
-                name, value = _ATTRIBUTE.findall(field)[0]
-                name = re.sub(r"\\([:\\])", r"\1", name)
-            try:
-                features[name] = features.get(name, 0) + float(value or 1)
-            except ValueError:
-                raise InputError(
-                    f"{table.locate(token)}: {value!r:.40} is no number; write \\: for a colon in a name"
-                ) from None
-        tokens.append(features)
-    return replace(table, columns=table.columns[:1], attributes=attributes_of(tokens, table.unlabelled([])))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -9,35 +10,49 @@ from typing import Any
 import torch
 
 from vptorch.data import formats
-from vptorch.data.table import WORD_NAME, Page, Table
+from vptorch.data.dialect import Dialect
+from vptorch.data.table import Additions, Page, Table, word_column
 from vptorch.data.text import Column, Places, is_text
 from vptorch.errors import InputError
 from vptorch.ops.packing import offsets_of
 
 RECORDS_PER_PAGE = 4096
+Record = dict[str, Any]
 
 
-def _page(
-    records: list[dict[str, Any]],
+def unnamed_columns(count: int) -> list[str]:
+    """Names for lists that have none: the words first, and the tags last."""
+    return ["tokens", *(f"column{at}" for at in range(1, count - 1)), "tags"][:count]
+
+
+def list_names(record: Record) -> list[str]:
+    return [name for name, value in record.items() if isinstance(value, list)]
+
+
+def table_of(
+    records: list[Record],
     numbers: Sequence[int],
     names: list[str],
-    source: str,
-    unit: str,
-    labels: Mapping[str, Any],
-) -> Page:
-    """`names` are the list columns, and `labels` has the class names of those that hold indices.
+    places: Places,
+    dialect: Dialect,
+    classes: Mapping[str, list[str] | None] | None = None,
+) -> Table:
+    """`names` are the list columns, and `classes` has the class names of those that hold indices.
 
-    A column with a fault is kept, blank, since it does no harm unless it is chosen.
+    `numbers` are the records' lines or rows in the source that `places` names. A column with a fault is kept, blank,
+    since it does no harm unless it is chosen.
     """
-    words = next(filter(WORD_NAME.fullmatch, names), names[0] if names else "tokens")
+    source, unit = places.sources[0], places.unit
+    words = names[word_column(names)] if names else "tokens"
     for number, record in zip(numbers, records, strict=True):
         if not isinstance(record.get(words), list):
             raise InputError(
-                f"{source}, {unit} {number}: expected {words} as a list; the fields are {', '.join(record)}"
+                f"{source}, {unit} {number}: expected {words} as a list; the fields are {', '.join(record)}. A record "
+                "is a sentence, with a list of words and a list of tags"
             )
     lengths = torch.tensor([len(record[words]) for record in records], dtype=torch.int64)
-    places = Places({0: source}, torch.tensor(numbers, dtype=torch.int64).repeat_interleave(lengths), unit)
-    offsets, columns, faults = offsets_of(lengths), [], {}
+    places = replace(places, numbers=torch.tensor(numbers, dtype=torch.int64).repeat_interleave(lengths))
+    offsets, columns, faults, integers = offsets_of(lengths), [], {}, {}
 
     def column_of(name: str) -> Column:
         for number, record in zip(numbers, records, strict=True):
@@ -48,12 +63,14 @@ def _page(
             column = Column.of(chain.from_iterable(record[name] for record in records))
         except TypeError:
             raise InputError(f"{source}: {name} must hold a string or a number per token") from None
-        classes = labels.get(name)
+        known = (classes or {}).get(name)
         for value in column.values:
-            if value is None or (classes and value not in range(len(classes))) or not is_text(str(value)):
+            if value is None or (known and value not in range(len(known))) or not is_text(str(value)):
                 place = places.name(offsets, column.first(value))
                 raise InputError(f"{place}: {name} holds {value!r}, which is no valid value")
-        return column.renamed(classes[value] if classes else str(value) for value in column.values)
+        if all(type(value) is int for value in column.values):
+            integers[name] = {str(number): tag for number, tag in enumerate(known or ())}
+        return column.renamed(known[value] if known else str(value) for value in column.values)
 
     for name in names:
         try:
@@ -61,24 +78,38 @@ def _page(
         except InputError as error:
             faults[name] = str(error)
             columns.append(Column([""], torch.zeros(int(offsets[-1]), dtype=torch.int64)))
-    table = Table(columns, offsets, places, names, True, faults)
+    return Table(columns, offsets, places, dialect, names, faults, integers)
+
+
+def with_additions(records: list[Record], table: Table, additions: Additions) -> Iterator[Record]:
+    """The records with more lists. Class indices become their names, since JSON has no other place for those."""
+    named = [name for name, classes in table.integers.items() if classes]
+    cells = {name: table.columns[table.names.index(name)].cells() for name in named} | dict(additions.columns)
+    new = {name: table.unlabelled([]).by_sentence(column) for name, column in cells.items()}
+    return (record | {name: new[name][at] for name in new} for at, record in enumerate(records))
+
+
+def _page(records: list[Record], table: Table) -> Page:
     return Page(table, partial(_write, records, table))
 
 
-def _write(records: list[dict[str, Any]], table: Table, added: Mapping[str, list[str]], _: object) -> str:
-    new = {name: table.unlabelled([]).by_sentence(cells) for name, cells in added.items()}
-    return "".join(json_line(record | {name: new[name][at] for name in new}) for at, record in enumerate(records))
+def _write(records: list[Record], table: Table, additions: Additions) -> str:
+    return "".join(map(json_line, with_additions(records, table, additions)))
 
 
-def json_line(record: Mapping[str, Any]) -> str:
+def json_line(record: Any) -> str:
     return json.dumps(record, ensure_ascii=False, default=str) + "\n"
 
 
 def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Page]:
     """The first record's lists are the columns."""
-    records: list[dict[str, Any]] = []
+    records: list[Record] = []
     numbers: list[int] = []
-    names, size = None, 0
+    names, size = list[str](), 0
+
+    def page() -> Page:
+        return _page(records, table_of(records, numbers, names, Places({0: source}), Dialect("jsonl")))
+
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -89,28 +120,29 @@ def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Page]:
         if not isinstance(record, dict):
             cause = f" ({record.msg})" if isinstance(record, json.JSONDecodeError) else ""
             raise InputError(f"{source}, line {number}: expected one JSON object a line{cause}")
-        names = names or [name for name, value in record.items() if isinstance(value, list)]
+        names = names or list_names(record)
         records.append(record)
         numbers.append(number)
         if (size := size + len(line)) >= 16 * formats.PAGE_TOKENS:
-            yield _page(records, numbers, names, source, "line", {})
+            yield page()
             records, numbers, size = [], [], 0
-    yield _page(records, numbers, names or [], source, "line", {})
+    yield page()
 
 
-def read_arrow(batches: Iterable[Any], source: str) -> Iterator[Page]:
+def read_arrow(batches: Iterable[Any], source: str, dialect: Dialect) -> Iterator[Page]:
     """Arrow tables or batches. The metadata that `datasets` leaves in them names the classes."""
-    first = 0
+    first, places = 0, Places({0: source}, unit="row")
     for batch in batches:
-        names = [field.name for field in batch.schema if hasattr(field.type, "value_type")]
-        labels = {}
+        names = [field.name for field in batch.schema if hasattr(field.type, "value_field")]
+        classes = {}
         if b"huggingface" in (batch.schema.metadata or {}):
             features = json.loads(batch.schema.metadata[b"huggingface"]).get("info", {}).get("features", {})
-            labels = {name: _class_names(features.get(name)) for name in names}
-        yield _page(batch.to_pylist(), range(first, first + len(batch)), names, source, "row", labels)
+            classes = {name: _class_names(features.get(name)) for name in names}
+        records = batch.to_pylist()
+        yield _page(records, table_of(records, range(first, first + len(batch)), names, places, dialect, classes))
         first += len(batch)
     if not first:
-        yield _page([], [], [], source, "row", {})
+        yield _page([], table_of([], [], [], places, dialect))
 
 
 def _class_names(feature: Any) -> list[str] | None:
@@ -124,7 +156,7 @@ def read_dataset(dataset: Any, source: str) -> Iterator[Page]:
         raise InputError(f"choose one split of the data set: {', '.join(dataset)}")
     batches = dataset.with_format("arrow").iter(RECORDS_PER_PAGE)
     metadata = dataset.features and dataset.features.arrow_schema.metadata
-    return read_arrow((batch.replace_schema_metadata(metadata) for batch in batches), source)
+    return read_arrow((batch.replace_schema_metadata(metadata) for batch in batches), source, Dialect("data set"))
 
 
 def read_parquet(stream: Any, source: str) -> Iterator[Page]:
@@ -133,6 +165,6 @@ def read_parquet(stream: Any, source: str) -> Iterator[Page]:
 
     try:
         file = pyarrow.parquet.ParquetFile(stream if stream.seekable() else pyarrow.BufferReader(stream.read()))
-        yield from read_arrow(file.iter_batches(RECORDS_PER_PAGE), source)
+        yield from read_arrow(file.iter_batches(RECORDS_PER_PAGE), source, Dialect("parquet"))
     except pyarrow.ArrowInvalid as error:
         raise InputError(f"cannot read {source} as Parquet: {error}") from None

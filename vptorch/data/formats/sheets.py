@@ -1,137 +1,198 @@
-"""What spreadsheets save: a token a row, usually under a header and with a column of sentence ids.
+"""What spreadsheets and pandas save: a token a row, often with a column of sentence ids, or a sentence a row.
 
 Every cell is text, so `NA` and `null` are words.
 """
 
+import ast
 import csv
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain
+from typing import Any
 
 import torch
 
 from vptorch.data import formats
-from vptorch.data.files import with_cells
-from vptorch.data.formats.columns import is_header, split_quoted
-from vptorch.data.table import WORD_NAME, Key, Page, Table
+from vptorch.data.dialect import QUOTED, Dialect, split_quoted, split_spaces, starts_document
+from vptorch.data.formats.records import table_of, unnamed_columns
+from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
-_NUMBER = r"[ _.-]*(id|idx|index|#|no\.?|nr|num|number)"
-_SENTENCE = re.compile(rf"(sent|sentence|seq|sequence)({_NUMBER})?|sid", re.IGNORECASE)
-_DOCUMENT = re.compile(rf"(doc|document)({_NUMBER})?", re.IGNORECASE)
-_FORMULA = re.compile(r"'*[=+@-](?![\d.]*$)")  # a spreadsheet would run it, unless an apostrophe comes first
+#: A spreadsheet would run it, unless an apostrophe comes first. A negative number or a lone dash stays as it is.
+_FORMULA = re.compile(r"(?!-(\d+(\.\d+)?)?$)'*\s*[=+@\-＝＋＠－]")
+#: An item of a list as Python, JSON or NumPy prints it. NumPy leaves out the commas.
+_ITEM = re.compile(r"""\s*(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?)\)?\s*,?""", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """`header` is the line that names the columns, from 1, or 0; a change in an `ids` column starts a sentence."""
+@dataclass
+class _Rows:
+    """A page as the file has it. The other fields index `text`, at the line on which a row ends."""
 
-    delimiter: str
-    header: int
-    names: list[str]
-    ids: list[int]
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.rstrip("\r\n")
-    if '"' not in line:
-        cells = line.split(delimiter)
-    elif delimiter == "\t":
-        cells = split_quoted(line)
-    else:
-        cells = next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True))
-    return [cell.strip(" ") for cell in cells] if " " in line else cells
+    text: list[str] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
+    headers: list[int] = field(default_factory=list)
+    surplus: dict[int, int] = field(default_factory=dict)  # the empty cells after the last column
 
 
-def find_dialect(head: Sequence[str], sentence: Key | None, certain: bool) -> Dialect | None:
-    """Look for the header among a file's first lines. Unless the file is `certain`ly a sheet, it must name an id."""
-    for number, line in enumerate(head, 1):
-        for delimiter in (",", ";", "\t"):
-            names = [name.strip(' "') for name in line.rstrip("\r\n").split(delimiter)]
-            named = [
-                name.lower() == str(sentence).lower() if sentence is not None else _SENTENCE.fullmatch(name)
-                for name in names
-            ]
-            ids = [sentence] if isinstance(sentence, int) else [at for at, found in enumerate(named) if found][:1]
-            wordy = any(map(WORD_NAME.fullmatch, names))
-            if len(names) > 1 and ((ids and wordy) or (certain and (is_header(names) or any(named)))):
-                while names and not names[-1]:
-                    names.pop()
-                documents = [column for column, name in enumerate(names) if _DOCUMENT.fullmatch(name)]
-                return Dialect(delimiter, number, names, ids and ids + documents)
-    if isinstance(sentence, str):
-        raise InputError(f"no header among the first {len(head)} lines has a column {sentence!r}")
-    if not certain:
-        return None
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in head))
-    return Dialect(delimiter, 0, [], [] if sentence is None else [sentence])
+def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's cells, and the line on which it ends."""
+    number = 0
+    for raw in lines:
+        number += 1
+        line = raw.rstrip("\r\n")
+        if delimiter == " ":
+            cells = split_spaces(line.rstrip(" \t")) if line.strip(" \t") else []
+        elif '"' not in line:
+            cells = line.split(delimiter)
+        elif delimiter == "\t" and not _ends_inside_quotes(line):
+            cells = split_quoted(line)
+        else:
+            reader = csv.reader(chain([raw], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
+            cells = next(reader)
+            number += reader.line_num - 1
+            if reader.line_num > 1 and '"' in line.split(delimiter)[:-1]:
+                raise csv.Error("a quotation mark is never closed")  # two such tokens would swallow the rows between
+        yield number, [cell.strip(" ") for cell in cells] if " " in line else cells
+
+
+def _ends_inside_quotes(line: str) -> bool:
+    """In a tab-separated file, a quotation mark that does not open the last cell is a token, or a part of one."""
+    last = line.rpartition("\t")[2]
+    return len(last) > 1 and last[0] == '"' and not QUOTED.fullmatch(last) and last.count('"') % 2 == 1
 
 
 def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
     """An empty id continues the sentence. Without ids, an empty row ends it."""
-    width, ids = len(dialect.names), dialect.ids
-    first, kept, cells, numbers, offsets = 1, list[str](), list[str](), list[int](), [0]
-    current = [""] * len(ids)
+    width, ids, counter, names = dialect.width, dialect.ids, dialect.counter, list(dialect.names)
+    page, first, cells, numbers, offsets = _Rows(), 1, list[str](), list[int](), [0]
+    current, start, pending = [""] * len(ids), None, list[str]()
+    page_rows = max(formats.PAGE_TOKENS // 20, 1) if dialect.lists else formats.PAGE_TOKENS
 
-    def page() -> Page:
-        columns = [Column.of(cells[column::width]) for column in range(width if cells else 0)]
-        for place, title in enumerate(dialect.names[: len(columns)]):
-            if title == "predicted":
-                columns[place] = columns[place].renamed(map(_unguarded, columns[place].values))
-        columns = [column for place, column in enumerate(columns) if place not in ids]  # ids are no inputs
-        names = [title for place, title in enumerate(dialect.names) if place not in ids]
-        table = Table(
-            columns, torch.tensor(offsets), Places({0: name}, torch.tensor(numbers, dtype=torch.int64)), names
-        )
-        return Page(table, partial(_write, kept, [number - first for number in numbers], dialect, first))
+    def noted() -> Iterator[str]:
+        for line in lines:
+            pending.append(line)
+            yield line
 
-    for number, line in enumerate(lines, 1):
-        try:
-            row = _cells(line, dialect.delimiter) if number > dialect.header else []
-        except csv.Error as error:
-            raise InputError(f'{name}, line {number}: {error}. A quotation mark as a token is written """"') from None
-        if filled := any(row):
-            width = width or len(row)
-            if len(row) < width or any(row[width:]) or max(ids, default=0) >= width:
-                raise InputError(
-                    f"{name}, line {number}: {len(row)} cell(s) in {line.rstrip()!r:.60}, but {width} columns"
-                )
-        before = current
-        if filled:
-            current = [row[column] or old for column, old in zip(ids, current, strict=True)]
-        if (current != before if ids else not filled) and len(numbers) > offsets[-1]:
-            offsets.append(len(numbers))
-            if len(kept) >= formats.PAGE_TOKENS:
-                yield page()
-                first, kept, cells, numbers, offsets = number, [], [], [], [0]
-        kept.append(line)
-        if filled:
-            cells += row[:width]
-            numbers.append(number)
-            if len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
-                raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
+    def finished() -> Page:
+        page.rows = [number - first for number in numbers]
+        columns = [cells[column::width] for column in range(width if cells else 0)]
+        table = (_sentence_table if dialect.lists else _token_table)(columns, numbers, offsets, name, dialect)
+        return Page(table, partial(_write, page, table))
+
+    number = 0
+    try:
+        for number, row in split_rows(noted(), dialect.delimiter):
+            header = number == dialect.header or (number > dialect.header > 0 and row[:width] == names)
+            token, comment = number > dialect.header and not header and any(row), False
+            if token and row[0][:1] in ("#", "-"):
+                line = pending[0].rstrip(f" \r\n{dialect.delimiter}")
+                comment = line[0] == "#" and dialect.is_comment(line, opens_sentence=len(row) < width)
+                token = not comment and not starts_document(line)
+            if not token:
+                ends = header or (not comment and not ids and counter is None)
+            elif len(row) < width or any(row[width:]):
+                line = pending[0].rstrip()
+                raise InputError(f"{name}, line {number}: {len(row)} cell(s) in {line!r:.60}, but {width} columns")
+            else:
+                before, current = current, [row[column] or old for column, old in zip(ids, current, strict=True)]
+                ends = current != before or bool(dialect.lists)
+                if counter is not None:
+                    start = start or row[counter]
+                    ends = ends or row[counter] == start
+            if ends and len(numbers) > offsets[-1]:
+                offsets.append(len(numbers))
+                if len(page.text) >= page_rows:
+                    yield finished()
+                    page, first, cells, numbers, offsets = _Rows(), number + 1 - len(pending), [], [], [0]
+            page.text += pending
+            pending.clear()
+            if len(row) > width and (token or header):
+                page.surplus[number - first] = len(row) - width
+            if header:
+                page.headers.append(number - first)
+            elif token:
+                cells += row[:width]
+                numbers.append(number)
+                if len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
+                    raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
+    except csv.Error as error:
+        raise InputError(f'{name}, line {number + 1}: {error}. A quotation mark as a token is written """"') from None
     if len(numbers) > offsets[-1]:
         offsets.append(len(numbers))
-    yield page()
+    yield finished()
 
 
-def _unguarded(cell: str) -> str:
+def _token_table(cells: list[list[str]], numbers: list[int], offsets: list[int], name: str, dialect: Dialect) -> Table:
+    columns = [Column.of(column) for at, column in enumerate(cells) if at not in dialect.hidden]
+    names = [title for at, title in enumerate(dialect.names) if at not in dialect.hidden]
+    if columns and "predicted" in names:
+        columns[names.index("predicted")] = unguarded(columns[names.index("predicted")])
+    return Table(columns, torch.tensor(offsets), Places({0: name}, torch.tensor(numbers).long()), dialect, names)
+
+
+def _sentence_table(cells: list[list[str]], numbers: list[int], _: object, name: str, dialect: Dialect) -> Table:
+    names = [dialect.names[at] for at in dialect.lists] if dialect.names else unnamed_columns(len(dialect.lists))
+    records: list[dict[str, Any]] = [{} for _ in numbers]
+    for title, (at, style) in zip(names, dialect.lists.items(), strict=True):
+        for record, number, cell in zip(records, numbers, cells[at] if cells else (), strict=True):
+            record[title] = split_spaces(_unguard(cell)) if style == "spaces" else parse_list(cell)
+            if record[title] is None:
+                cause = ", since it was cut short with '...'" if " ... " in cell else ""
+                raise InputError(f"{name}, line {number}: {cell!r:.60} is no list of strings or numbers{cause}")
+    return table_of(records, numbers, names, Places({0: name}), dialect)
+
+
+def parse_list(cell: str) -> list[Any] | None:
+    """The list in a cell, as JSON, Python or NumPy prints it; None if it is none."""
+    if cell[:2] != "['":
+        with suppress(ValueError, RecursionError):
+            if isinstance(items := json.loads(cell), list):
+                return items
+    parts = _ITEM.split(cell[1:-1].strip())  # the items, and what lies between them
+    if cell[:1] + cell[-1:] != "[]" or any(parts[::2]):
+        return None
+    try:
+        return ast.literal_eval(f"[{','.join(parts[1::2])}]")
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _write(
-    lines: list[str], rows: list[int], dialect: Dialect, first: int, added: Mapping[str, list[str]], _: object
-) -> str:
-    def quoted(cell: str) -> str:
-        cell = "'" + cell if _FORMULA.match(cell) else cell
-        return '"' + cell.replace('"', '""') + '"' if dialect.delimiter in cell or '"' in cell else cell
+def unguarded(column: Column) -> Column:
+    """Without the apostrophes that keep a spreadsheet from running cells."""
+    return column.renamed(map(_unguard, column.values))
 
-    lines = list(lines)
-    new = dict(zip(rows, zip(*added.values(), strict=True), strict=True))
-    if dialect.header >= first:
-        new[dialect.header - first] = tuple(added)
-    for row, cells in new.items():
-        lines[row] = with_cells(lines[row], dialect.delimiter, list(map(quoted, cells)), trim=False)
+
+def _cell_writer(delimiter: str) -> Callable[[object], str]:
+    @cache
+    def written(value: object) -> str:
+        cell = f"'{value}" if _FORMULA.match(str(value)) else str(value)
+        quote = delimiter != " " and any(mark in cell for mark in (delimiter, '"', "\n", "\r"))
+        return '"' + cell.replace('"', '""') + '"' if quote else cell
+
+    return written
+
+
+def _write(page: _Rows, table: Table, additions: Additions) -> str:
+    """The lines, with the added columns after their own. A sentence's cell is written as its words are."""
+    lines, delimiter, added = list(page.text), table.dialect.delimiter, additions.columns
+    columns: Iterable[Sequence[Any]] = added.values()
+    if styles := table.dialect.lists:
+        join = repr if "brackets" in styles.values() else lambda cells: " ".join(map(str, cells))
+        columns = [list(map(join, table.unlabelled([]).by_sentence(column))) for column in added.values()]
+    rows: Mapping[int, Sequence[Any]] = dict(zip(page.rows, zip(*columns, strict=True), strict=True))
+    written = _cell_writer(delimiter)
+    for row, cells in chain(rows.items(), dict.fromkeys(page.headers, tuple(added)).items()):
+        body = lines[row].rstrip("\r\n")
+        end = lines[row][len(body) :] or "\n"
+        own = body.rsplit(delimiter, page.surplus.get(row, 0))[0]
+        lines[row] = delimiter.join([own, *map(written, cells)]) + end
     return "".join(lines)

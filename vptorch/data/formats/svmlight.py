@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
+from vptorch.data.dialect import Dialect
 from vptorch.data.files import Source, name_of, read_lines
+from vptorch.data.table import Page, Table
+from vptorch.data.text import Column, Places
 from vptorch.data.vectors import Vectors
 from vptorch.errors import InputError
 
 MAX_FEATURES = 1 << 27
+#: A row as `predict` writes it: any label and query, the features, any comment, and then the prediction.
+PREDICTED_ROW = re.compile(r"\s*(?:([-+.\deE]+)\s+)?(?:qid:(\S+)\s+)?(?:\d+:[^\s#]+\s*)*+(?:#.*\s)?([^\s:]+)\s*")
 
 
 def parse_svmlight(lines: list[str], source: str) -> Vectors:
@@ -59,6 +65,20 @@ def parse_svmlight(lines: list[str], source: str) -> Vectors:
 
 def is_example(line: str) -> bool:
     return re.match(r"\s*[^#\s]", line) is not None
+
+
+def read_predictions(lines: Iterable[str], source: str) -> Page:
+    """The label, the query and the prediction of each row that `predict` wrote."""
+    rows, numbers = [], []
+    for number, line in enumerate(lines, 1):
+        if is_example(line):
+            if (row := PREDICTED_ROW.fullmatch(line)) is None or row[1] is None:
+                raise InputError(f"{source}, line {number}: expected a row with its label, and a prediction at its end")
+            rows.append(row.groups(""))
+            numbers.append(number)
+    columns, places = list(map(Column.of, zip(*rows, strict=True))), Places({0: source}, torch.tensor(numbers))
+    table = Table(columns, torch.tensor([0, len(rows)]), places, Dialect("svmlight"), ["label", "qid", "predicted"])
+    return Page(table, lambda _: "")
 
 
 def read_svmlight(sources: Source | Sequence[Source], encoding: str = "utf-8") -> Vectors:

@@ -1,0 +1,116 @@
+"""What a column holds, as far as its name and its cells tell."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+from vptorch.data.spans import mark_spans, split_tag
+from vptorch.data.text import Column
+from vptorch.data.unicode import nfc
+from vptorch.ops.packing import boundaries
+
+_NUMBER = r"(id|idx|index|#|no\.?|nr\.?|num|number)"
+WORD_NAME = re.compile(r"words?|tokens?|form|text", re.IGNORECASE)
+TAG_NAME = re.compile(r"(\w+[-_ ])?(tags?|labels?)|[ux]?pos|ner?|chunk|entity|iob2?|bio|gold", re.IGNORECASE)
+SENTENCE_NAME = re.compile(rf"(sent|sentence|seq|sequence)([ _.-]*{_NUMBER})?|sid", re.IGNORECASE)
+DOCUMENT_NAME = re.compile(rf"(doc|document)([ _.-]*{_NUMBER})?", re.IGNORECASE)
+#: A column that numbers something. pandas gives its index no name, or "Unnamed: 0" once it has been read back.
+ID_NAME = re.compile(rf"(?!tag|label)((.*[ _.-])?{_NUMBER}|.*(?-i:[a-z]I[dD])|unnamed: \d+|)", re.IGNORECASE)
+
+INTEGER = re.compile(r"-?\d+(\.0)?")
+BLANKS = {"", "_", "-"}
+#: The types of phrase chunks, which are an ordinary input beside other span tags.
+CHUNK_TYPES = {"np", "vp", "pp", "adjp", "advp", "sbar", "prt", "conjp", "intj", "lst", "ucp", "nc", "vc", "pc"}
+SAMPLE = 200  # tokens that stand for a whole column
+
+_PHRASE = re.compile(r"\S \S+ \S|\w[。，！？]")
+
+
+def are_integers(values: Collection[str]) -> bool:
+    return bool(values) and all(map(INTEGER.fullmatch, values))
+
+
+def _span_tag(tag: str) -> tuple[str, str] | None:
+    return split_tag(tag) or split_tag(tag, "X-B")
+
+
+def are_span_tags(values: Collection[str]) -> bool:
+    """Whether all values but placeholders are span tags, and some open a span. The word "I" alone is none."""
+    tags = []
+    for value in values:
+        if _span_tag(value):
+            tags.append(value)
+        elif value[:1].isalnum():
+            return False
+    bare = all(len(tag) == 1 for tag in tags)
+    return mark_spans(tags) and not (bare and (len(tags) == 1 or not "".join(tags).isupper()))
+
+
+def types_of(tags: Collection[str]) -> dict[str, str]:
+    """The type of each tag that has one: "per" for `B-PER`, `PER` and `I-per.name`. `O` and punctuation have none."""
+    spans = are_span_tags(tags)
+    types = {}
+    for tag in tags:
+        if tag not in ("O", "o") and re.search(r"[^\W_]", tag):
+            part = _span_tag(tag) if spans else None
+            types[tag] = nfc(re.split(r"[-_.:/]", part[1])[0] if part else tag).lower()
+    return types
+
+
+def are_chunk_tags(values: Collection[str]) -> bool:
+    return are_span_tags(values) and not CHUNK_TYPES.isdisjoint(types_of(values).values())
+
+
+def holds_tags(column: Column, tags: Collection[str]) -> bool:
+    """Whether a column is of the tag set that `tags` come from: at least half of its typed cells have their types."""
+    if len(column.values) > 4 * len(tags) + 100:
+        return False
+    own, known = types_of(column.values), set(types_of(tags).values())
+    if not own or not known:
+        return not set(tags).isdisjoint(column.values) and not are_chunk_tags(column.values)
+    counts = column.counts()
+    return 2 * sum(counts[tag] for tag, kind in own.items() if kind in known) >= sum(counts[tag] for tag in own)
+
+
+def is_numbering(column: Column, offsets: Tensor) -> bool:
+    """Whether a column numbers the tokens or names the sentences: it rises, or stays the same, within each."""
+    if not all(re.search(r"\d", value) for value in column.values):
+        return False
+    codes = column.codes[: 10 * SAMPLE]
+    inside = ~boundaries(offsets, len(column.codes))[1 : len(codes)]
+    if not inside.any():
+        return set(column.values) <= {"0", "1"}
+    if (codes[1:] == codes[:-1])[inside].all():
+        return True
+    cells = Column(column.values, codes).cells()
+    if not all(re.fullmatch(r"[\d._:-]+", cell) for cell in cells):
+        return False
+    last_numbers = torch.tensor([float(re.findall(r"\d+", cell)[-1]) for cell in cells], dtype=torch.float64)
+    return bool((last_numbers.diff() > 0)[inside].double().mean() >= 0.75)
+
+
+def is_wordlike(cell: str) -> bool:
+    """Whether a cell has letters that are not capitals, as words do and most tags do not."""
+    return any(letter.isalpha() and not letter.isupper() for letter in cell)
+
+
+def sample_of(column: Column) -> list[str]:
+    return Column(column.values, column.codes[:SAMPLE]).cells()
+
+
+def are_phrases(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, map(_PHRASE.search, cells))) > len(cells)
+
+
+def kind_of(column: Column) -> str:
+    """One of "phrases", "numbers", "spans", "codes" (such as parts of speech) and "words"."""
+    cells = sample_of(column)
+    if are_phrases(cells):
+        return "phrases"
+    if are_integers(column.values):
+        return "numbers"
+    if are_span_tags(column.values):
+        return "spans"
+    return "codes" if 4 * sum(map(is_wordlike, cells)) < len(cells) else "words"

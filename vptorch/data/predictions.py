@@ -1,0 +1,175 @@
+"""Finding the gold and the predicted tags in a file that `predict`, or another tagger, has written."""
+
+import re
+from dataclasses import replace
+
+import torch
+
+from vptorch.data.contents import INTEGER, are_chunk_tags, are_integers, are_span_tags, holds_tags
+from vptorch.data.dialect import CONLLU_NAMES, starts_document
+from vptorch.data.formats.conllu import with_predictions
+from vptorch.data.formats.sheets import unguarded
+from vptorch.data.table import Key, Table
+from vptorch.data.text import Column
+from vptorch.errors import InputError
+
+#: `predict` adds these columns where the gold tags could not be found, or scored, without them.
+GOLD_COPY, PREDICTED_NAME = "gold_copy", "predicted_name"
+FEW_TOKENS = 20  # so few may all be tagged wrongly
+
+_SCORE = re.compile(r"_|-?\d+\.\d{3}|-?inf")
+_SPAN = re.compile(r"_|.*:\d+:\d+:(-?\d+\.\d{3}|inf)", re.DOTALL)
+
+
+def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None, Column, Column]:
+    """The words, if there are any, the gold tags and the predicted tags."""
+    if not table.tokens:
+        raise InputError(f"{table.source} holds no tokens")
+    if table.names == CONLLU_NAMES:
+        table = with_predictions(table)
+    if table.names == CONLLU_NAMES:
+        raise InputError(
+            f"{table.source} is CoNLL-U with one set of tags. Score what vptorch predict writes for a file with gold "
+            "tags, or use vptorch test MODEL --data.test FILE"
+        )
+    if len(table.columns) < 2:
+        raise InputError(f"{table.locate()}: found one column, but a gold and a predicted tag are needed")
+    if table.dialect.format == "csv" and not table.dialect.lists:
+        added = [
+            at for at in range(len(table.columns)) if not table.names or table.names[at] in (GOLD_COPY, PREDICTED_NAME)
+        ]
+        columns = [unguarded(column) if at in added else column for at, column in enumerate(table.columns)]
+        table = replace(table, columns=columns)
+    tokens = _without_documents(table)
+    predicted = table.index(_predicted(tokens))
+    named = _named(tokens, predicted)
+    if gold is not None:
+        at = table.index(gold)
+        predicted = predicted if named is None or are_integers(tokens.columns[at].values) else named
+    else:
+        predicted = predicted if named is None else named
+        own = replace(tokens, columns=tokens.columns[:predicted], names=tokens.names[:predicted])
+        if (found := usual_gold(own, tokens.columns[predicted])) is None:
+            raise InputError(_no_gold(own, tokens.columns[predicted]))
+        at = table.index(found)
+    wordless = table.dialect.format == "crfsuite" or table.words == predicted
+    words = table.words if table.words != at or at + 1 == predicted else at + 1
+    return None if wordless else table.columns[words], table.columns[at], table.columns[predicted]
+
+
+def is_token(table: Table) -> torch.Tensor:
+    """For each row, whether it is a token rather than the start of a document."""
+    first = table.columns[0]
+    return torch.tensor([not starts_document(value) for value in first.values])[first.codes]
+
+
+def _without_documents(table: Table) -> Table:
+    """Only the columns are of use: the sentence offsets stay as they were."""
+    if (tokens := is_token(table)).all() or not tokens.any():
+        return table
+    return replace(table, columns=[Column.of(Column(own.values, own.codes[tokens]).cells()) for own in table.columns])
+
+
+def _predicted(table: Table) -> int:
+    """The column of that name, else the last that is not one of margins, spans or the k best paths."""
+    columns = table.columns
+    if named := [at for at, name in enumerate(table.names) if name.lower() == "predicted"]:
+        return named[-1]
+    for at in range(1, len(columns) - 1):
+        if _are_extras(columns[at + 1 :], columns[at]) and any(_related(one, columns[at]) for one in columns[:at]):
+            return at
+    last = len(columns) - 1
+    return next((at for at in range(1, last) if _are_extras(columns[at + 1 :], columns[at], sure=True)), last)
+
+
+def _are_extras(columns: list[Column], predicted: Column, sure: bool = False) -> bool:
+    """Whether these are what `predict` adds after a prediction: a margin, a span, then paths and their scores.
+
+    To be `sure`, there must be more than placeholders.
+    """
+
+    def match(pattern: re.Pattern[str], column: Column) -> bool:
+        return all(map(pattern.fullmatch, column.values))
+
+    if sure and all(column.values == ["_"] for column in columns):
+        return False
+    if match(_SCORE, columns[0]) and "_" not in columns[0].values:
+        columns = columns[1:]
+    if len(columns) % 2 and match(_SPAN, columns[0]):
+        columns = columns[1:]
+    if len(columns) % 2 or not all(match(_SCORE, column) for column in columns[1::2]):
+        return False
+    # Without any placeholder, a score could be a margin.
+    return not columns or "_" in columns[1].values or columns[0].cells() == predicted.cells()
+
+
+def _named(table: Table, predicted: int) -> int | None:
+    """The column that gives the names of predicted integers, if there is one."""
+    if table.names:
+        return table.find(PREDICTED_NAME)
+    numbers, names, gold = (table.columns[max(at, 0)] for at in (predicted, predicted - 1, predicted - 2))
+    if predicted < 3 or not any(map(INTEGER.fullmatch, numbers.values)) or any(map(INTEGER.fullmatch, names.values)):
+        return None
+    return predicted - 1 if numbers.codes.equal(names.codes) and _related(gold, names) else None
+
+
+def _related(column: Column, predicted: Column) -> bool:
+    return holds_tags(column, predicted.values) or (
+        len(column.values) <= 4 * len(predicted.values) + 100 and holds_tags(predicted, column.values)
+    )
+
+
+def _default_gold(table: Table) -> int | None:
+    if table.dialect.format == "crfsuite" and not table.names:
+        return 0
+    for name in (GOLD_COPY, "gold"):
+        if name in table.names:
+            return table.names.index(name)
+    return table.default_label()
+
+
+def _rivals(table: Table, predicted: Column) -> list[int]:
+    """The columns that hold tags like the predicted ones. The words can be among them only if they are span tags."""
+    words = table.words if table.dialect.format != "crfsuite" else None
+    related = [at for at in table.sound if _related(table.columns[at], predicted)]
+    others = [at for at in related if at != words or are_span_tags(table.columns[at].values)]
+    return others or related
+
+
+def usual_gold(table: Table, predicted: Column) -> int | None:
+    """Which of the columns before a prediction is taken for its gold one; None if that would be a guess."""
+    default, rivals = _default_gold(table), _rivals(table, predicted)
+    if GOLD_COPY in table.names or (table.dialect.format == "crfsuite" and not _ends_in_copy(table)):
+        return default if default is None or "" not in table.columns[default].values else None
+    if not table.names and _ends_in_copy(table):
+        return len(table.columns) - 1
+    if default in rivals:
+        agreement = {at: int(_agreeing(table.columns[at], predicted)) for at in rivals}
+        return default if agreement[default] == max(agreement.values()) else None
+    if rivals or default is None:
+        return rivals[0] if len(rivals) == 1 else None
+    values = table.columns[default].values
+    alike = are_span_tags(values) == are_span_tags(predicted.values)
+    alike = (alike and are_chunk_tags(values) == are_chunk_tags(predicted.values)) or values == ["O"]
+    alike = alike or (predicted.values == ["O"] and are_span_tags(values) and not are_chunk_tags(values))
+    named = bool(table.names) and table.names[default] == "gold"
+    return default if named or (alike and len(predicted.codes) < FEW_TOKENS and len(table.columns) > 1) else None
+
+
+def _ends_in_copy(table: Table) -> bool:
+    *others, last = table.columns
+    return last.values != ["_"] and any(one.values == last.values and one.codes.equal(last.codes) for one in others)
+
+
+def _agreeing(column: Column, predicted: Column) -> torch.Tensor:
+    return (column.numbered(predicted.values) == predicted.codes).sum()
+
+
+def _no_gold(table: Table, predicted: Column) -> str:
+    if rivals := _rivals(table, predicted):
+        keys = [str(table.key(at)) for at in rivals]
+        return f"{table.source}: the gold tags may be in column {' or '.join(keys)}; name it, as in --gold {keys[0]}"
+    return (
+        f"{table.source}: no column holds tags like the predicted ones, such as {predicted.values[0]!r}. If the file "
+        "has gold tags, name their column with --gold"
+    )
