@@ -113,10 +113,22 @@ def test_repeating_one_command_finishes_the_run(run, monkeypatch, kind, options)
         seen = []
         patch.setattr(kind, "on_train_batch_start", lambda module, *_: seen.append(module.global_step))
         run(*command, "--ckpt_path=last", "--output=resumed")
-    assert seen == [7, 8, 9]
-    assert not any("manual optimization" in str(warning.message) for warning in caught)
+    assert (seen, [str(warning.message) for warning in caught]) == ([7, 8, 9], [])
     run(*command, "--output=whole")
     assert Path("resumed/model.json").read_text() == Path("whole/model.json").read_text()
+
+
+def test_the_best_checkpoint_is_remembered_across_a_stop(run, monkeypatch):
+    worst = [
+        "--trainer.callbacks+=ModelCheckpoint",
+        "--trainer.callbacks.monitor=val_f1",
+        "--trainer.callbacks.mode=min",
+    ]
+    command = ["fit", "--data.dataset=sample", "--trainer.max_epochs=4", "--ckpt_path=last", *worst]
+    signal_in(monkeypatch, PerceptronModule, "on_train_epoch_start", signal.SIGTERM, 2)
+    with pytest.raises(SystemExit, match="143"):
+        run(*command)
+    assert "epoch=0" in run(*command)
 
 
 SCRIPT = """

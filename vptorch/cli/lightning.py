@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 import yaml
 from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
@@ -183,12 +184,20 @@ def _check_log_folders(trainer: Trainer) -> None:
 
 def _checkpoint_to_resume(command: Command) -> str | None:
     path, trainer = command.config.ckpt_path, command.trainer
-    if path != "last" or getattr(trainer.checkpoint_callback, "dirpath", None):
+    if path != "last":
+        return path
+    warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")  # `hushed` resets it
+    if getattr(trainer.checkpoint_callback, "dirpath", None):
         return path
     newest = newest_checkpoint(trainer)
     if trainer.is_global_zero:
         print(f"Resuming from {newest}" if newest else "There is no checkpoint yet: starting anew", file=sys.stderr)
-    return None if newest is None else str(newest)
+    if newest is None:
+        return None
+    for saver in trainer.checkpoint_callbacks:
+        if isinstance(saver, ModelCheckpoint):  # in another folder, it would forget its best score so far
+            saver.dirpath = saver.dirpath or str(newest.parent)
+    return str(newest)
 
 
 def train(command: Command) -> tuple[Any, float]:
