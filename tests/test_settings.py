@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sklearn.model_selection import GridSearchCV
 from test_lightning import fitted
 from test_released import POINTS, RELEASED
 
 from vptorch import Classifier, InputError, Tagger
-from vptorch.metrics import SpanF1
 from vptorch.tasks.gradient import GradientSettings
 from vptorch.tasks.settings import Settings
 from vptorch.training import GradientModule, PerceptronModule
@@ -37,8 +37,6 @@ def test_transforms_and_patience_that_nothing_reads():
         tagger.set_params(transforms={"city": ["Lima"]}).partial_fit(X, Y)
     with pytest.raises(InputError, match="patience=9 has no effect"):
         Tagger().fit(X, Y, patience=9)
-    with pytest.raises(InputError, match="strict has no effect"):
-        SpanF1(["NN", "VB"], strict=True)
 
 
 @pytest.mark.parametrize(
@@ -49,10 +47,7 @@ def test_transforms_and_patience_that_nothing_reads():
         (PerceptronModule, {"update": "classic"}, "it is for ranking"),
         (PerceptronModule, {"rule": "classic", "damping": 3}, "damping=3 has no effect under the classic rule"),
         (PerceptronModule, {"encoder_layers": [1]}, "no effect without an encoder"),
-        (PerceptronModule, {"scheme": "plain", "inner_scheme": "IOB2"}, "no effect on plain tags"),
         (GradientModule, {"encoder": "bilstm", "features": ["word[0]"]}, "no effect with the bilstm encoder"),
-        (GradientModule, {"hidden_size": 8}, "hidden_size=8 has no effect with the sparse encoder"),
-        (GradientModule, {"freeze": False}, "freeze=False has no effect"),
         (GradientModule, {"layers": [1]}, "no effect with the sparse encoder"),
         (GradientModule, {"margin": 2}, "margin=2 has no effect with the crf head"),
         (GradientModule, {"learning_rate": 0}, "learning_rate must be above 0"),
@@ -70,15 +65,17 @@ def test_tagging_settings_without_effect(module, options, message):
         ({"kernel": "rbf", "dropout": 0.1}, "dropout"),
         ({"kernel": "poly", "damping": 3}, "damping"),
         ({"kernel": "poly", "batch_size": 4}, "batch_size"),
-        ({"kernel": "poly", "fit_intercept": False}, "fit_intercept"),
-        ({"kernel": "rbf", "degree": 2}, "degree"),
-        ({"coef0": 0}, "coef0"),
-        ({"gamma": 2}, "gamma"),
     ],
 )
 def test_classifier_settings_without_effect(options, name):
     with pytest.raises(InputError, match=f"{name}=.* has no effect"):
         Classifier(**options).fit(POINTS, list("abcabc"))
+
+
+def test_a_search_may_mix_kernels_with_their_settings():
+    grid = {"kernel": ["linear", "poly", "rbf"], "degree": [2], "gamma": [0.5]}
+    search = GridSearchCV(Classifier(epochs=1), grid, cv=2, error_score="raise").fit(POINTS, list("abcabc"))
+    assert len(search.cv_results_["params"]) == 3
 
 
 @pytest.mark.parametrize("task", ["classification", "ranking"])

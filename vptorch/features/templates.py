@@ -86,9 +86,9 @@ class Template:
 def check_crfpp(text: str) -> None:
     """Refuse a template that its first letter makes a CRF++ line, though a part of it would then be idle text."""
     line = text.strip()
-    if line[:1] not in ("U", "B"):
-        return
     idle = _MACRO.sub("", line)
+    if line[:1] not in ("U", "B") or "%" in idle:  # parsing reports a faulty macro
+        return
     if "[" in idle or (idle == line and not re.fullmatch(r"[UB]\d*|\w+:.*", line)):
         raise InputError(
             f"template {text!r:.200}: write it in lower case, as in 'usual[0]' or 'bias'. A line that begins with U or "

@@ -77,8 +77,6 @@ class SpanF1(Accuracy):
         check_choice("scheme", scheme, ("auto", "plain", *SCHEMES))
         self.labels, self.strict = list(labels), strict
         self.scheme, self.spelling = read_labels(self.labels, scheme)
-        if strict and self.scheme == "plain":
-            raise InputError("strict has no effect on plain tags, which are scored by token accuracy")
         self.reader = SpanReader([] if self.scheme == "plain" else self.labels, self.spelling)
         self.add_state("spans", torch.zeros(3, len(self.reader.types) + 1, dtype=torch.int64), "sum")
 

@@ -53,18 +53,13 @@ class GradientSettings(encoders.EncoderSettings):
             raise InputError("pretrained names the model of the transformer encoder: set both, or neither")
 
     def check_effective(self) -> None:
-        """Refuse a setting that training would ignore. It is for new models, since saved ones may hold such."""
-        for encoder, names in {
-            "sparse": ["features"],
-            "bilstm": ["hidden_size"],
-            "transformer": ["freeze", "layers"],
-        }.items():
-            if encoder != self.encoder:
-                check_unset(self, names, f"with the {self.encoder} encoder")
+        """Refuse a setting that asks for what training would not do. It is for new models alone."""
+        if self.encoder != "sparse":
+            check_unset(self, ["features"], f"with the {self.encoder} encoder")
+        if self.encoder != "transformer":
+            check_unset(self, ["layers"], f"with the {self.encoder} encoder")
         if self.head != "perceptron":
             check_unset(self, ["margin"], f"with the {self.head} head")
-        if self.scheme == "plain":
-            check_unset(self, ["inner_scheme"], "on plain tags")
         if self.learning_rate == 0:
             raise InputError("learning_rate must be above 0")
         check_templates(self.features)

@@ -87,27 +87,20 @@ class Settings:
             raise InputError("damping and gamma must be above 0")
 
     def check_effective(self, task: str, batch_size: int | None = None) -> None:
-        """Refuse a setting that training would ignore. It is for new models, since saved ones may hold such."""
+        """Refuse a setting that asks for what training would not do. Saved models may hold such, and are not checked.
+
+        One that only describes another variant is let through, as `degree` is in a search over kernels.
+        """
         for other in sorted(OF_TASK.keys() - {task}):
             check_unset(self, OF_TASK[other], f"in {task}; it is for {other}")
         if self.rule == "classic":
             check_unset(self, ["damping"], "under the classic rule")
-        if self.scheme == "plain":
-            check_unset(self, ["inner_scheme"], "on plain tags")
         if not self.encoder:
             check_unset(self, ["encoder_layers"], "without an encoder")
-        if self.kernel != "poly":
-            check_unset(self, ["degree", "coef0"], f"with the {self.kernel} kernel; it is for 'poly'")
-        if self.kernel == "linear":
-            check_unset(self, ["gamma"], "with the linear kernel")
-            return
-        check_unset(self, ["damping", "fit_intercept"], "with a kernel")
-        if self.dropout:
-            check_unset(self, ["dropout"], "with a kernel")
-        if batch_size not in (None, 1):
-            raise InputError(
-                f"batch_size={batch_size!r} has no effect with a kernel, which learns an example at a time"
-            )
+        if self.kernel != "linear":
+            check_unset(self, ["damping", "dropout"] if self.dropout else ["damping"], "with a kernel")
+            if batch_size not in (None, 1):
+                raise InputError(f"batch_size={batch_size!r} has no effect with a kernel, which learns one by one")
 
 
 def check_unset(settings: Any, names: Iterable[str], reason: str) -> None:
