@@ -5,6 +5,7 @@ from pathlib import Path
 from string import ascii_letters
 
 import pytest
+import simulated_cuda
 import torch
 from hypothesis import settings
 
@@ -14,17 +15,15 @@ from vptorch.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 os.environ["HF_HUB_OFFLINE"] = "1"
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
+if os.environ.get("SIMULATE_CUDA"):
+    simulated_cuda.install()
+if torch.cuda.is_available():
+    pytest_plugins = ["cards"]
+else:
+    collect_ignore_glob = ["test_cuda_*.py"]
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "vptorch" / "data" / "sample"
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
 @pytest.fixture(autouse=True)

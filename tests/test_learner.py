@@ -1,7 +1,6 @@
 """One contract for every structure, and the learner against naive versions of the algorithm."""
 
 from collections import Counter
-from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from vptorch.learner import voting
 from vptorch.learner.learner import Learner
 from vptorch.learner.noise import Dropout
 from vptorch.ops.matrices import Dense, Update
-from vptorch.ops.step import step, step_torch
+from vptorch.ops.step import step
 from vptorch.structures.batch import Batch
 from vptorch.structures.classification import Classes
 from vptorch.structures.ranking import Candidates
@@ -116,13 +115,15 @@ def test_capped_vote_uses_real_hypotheses(trained):
 
 
 def test_prediction_scores_at_least_as_high_as_gold(trained):
-    # A kernel's coefficients are no coordinates, so only their zero vector has this property.
-    weights = trained.copies[0] * (not trained.task.online)
-    corpus, structure = trained.corpus, trained.structure
+    weights, corpus, structure = trained.copies[0], trained.corpus, trained.structure
     gold, predicted = structure.contrast(*structure.score(weights, corpus), corpus, 0.0)
     cells, values = structure.direction(corpus, gold, predicted)
+    # A kernel's coefficients are no coordinates: its inner product goes through the scores of the stored examples.
+    coordinates = structure.score(weights, corpus)[0] if trained.task.online else weights
+    assert weights.any()
     assert values.any()
-    assert weights.flatten()[cells] @ values <= 1e-4
+    assert coordinates.flatten()[cells] @ values.to(coordinates.dtype) <= 1e-4
+    assert (coordinates.flatten()[cells] * values).any()
     assert not structure.direction(corpus, gold, gold).values.any()
 
 
@@ -155,7 +156,7 @@ def test_dense_kernels_equal_definition(width, structure):
 
 def check_kernels(structure, corpus, noisy=False, tolerance=0):
     """Whole numbers make many ties, which must fall alike."""
-    draw, noise = torch.Generator().manual_seed(0), partial(Dropout(0.3, 0, CPU).draw, turn=5)
+    draw, noise = torch.Generator().manual_seed(0), Dropout(0.3, 0, CPU).noise(5)
     weights = torch.randint(-3, 4, structure.shape, generator=draw).float()
     weights[[0, structure.features % len(weights)]] = 0
     assert torch.equal(structure.predict(weights, corpus), structure.decode(*structure.score(weights, corpus), corpus))
@@ -173,12 +174,12 @@ def check_kernels(structure, corpus, noisy=False, tolerance=0):
 @pytest.mark.parametrize("damping", [0.0, 10.0])
 def test_step_kernel_equals_definition(damping):
     results = []
-    for function in (step, step_torch):
+    for backend in ("auto", "torch"):
         torch.manual_seed(0)
         weights, records = torch.zeros(50), torch.zeros(50, 2, dtype=torch.float64)
         updates = [Update(torch.randint(50, (size,)), torch.randint(-2, 3, (size,)).float()) for size in (200, 0, 9000)]
-        steps = [function(weights, records, update, damping, 7.0 * turn) for turn, update in enumerate(updates)]
-        results.append((weights, records, steps))
+        changes = [step(weights, records, update, damping, 7.0 * turn, backend) for turn, update in enumerate(updates)]
+        results.append((weights, records, [torch.zeros(50).index_add_(0, *change) for change in changes]))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 

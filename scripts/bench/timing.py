@@ -90,8 +90,9 @@ def training_alone(X, y, device="cpu", **options):
             self.began = time.perf_counter()
 
     batch_size, epochs = options.pop("batch_size", None), options.pop("epochs", 10)
+    batches = {"batch_size": batch_size, "batches_per_step": options.pop("batches_per_step", None)}
     module, watch = PerceptronModule(**options), Watch()
-    data = TaggingDataModule.from_examples(text_of(X, y), batch_size=batch_size)
+    data = TaggingDataModule.from_examples(text_of(X, y), **batches)
 
     def train():
         fit_quietly(module, data, epochs, torch.device(device), watch)

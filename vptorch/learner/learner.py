@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,18 +13,19 @@ from vptorch.learner.noise import Dropout
 from vptorch.learner.rules import Rule
 from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
-from vptorch.ops.step import GRID, Records, step
-from vptorch.structures.base import Structure
+from vptorch.ops.step import step
+from vptorch.ops.step_torch import GRID, Records
+from vptorch.structures.base import Lesson, Structure
 from vptorch.structures.batch import Batch
 
 BYTES_PER_CELL = 24  # a weight, its record and its average
 
 
 class Outcome(NamedTuple):
-    """The number of wrong items in a step, and the change that it made to the weights."""
+    """The number of wrong items in a step, and the change that it made to the weights, if that is recorded."""
 
     wrong: Tensor | int
-    change: Update
+    change: Update | None
 
 
 class Learner:
@@ -62,39 +62,39 @@ class Learner:
 
         Where several processes learn together, this one decodes only its `own` share of them.
         """
-        turn = self.examples + own.start
-        if lesson := self.structure.lesson(self.weights, corpus, self.rule.margin, self._noise(turn)):
+        first_draw = self._first_draw(own.start)
+        if lesson := self._lesson(corpus, self._noise(first_draw)):
             wrong, *update = lesson(examples.numpy()[own])
-            outcome = Outcome(wrong, self._apply(Update(*map(torch.from_numpy, update)), self.votes))
+            outcome = Outcome(wrong, self.apply(Update(*map(torch.from_numpy, update)), self.votes))
         else:
-            outcome = self.advance(corpus[examples[own]], self.votes, turn)
+            outcome = self.advance(corpus[examples[own]], self.votes, first_draw)
         self.account(outcome.change, examples.shape[0])
         return outcome.wrong
 
-    def advance(self, batch: Batch, votes: float | Tensor, turn: int | Tensor) -> Outcome:
+    def advance(self, batch: Batch, votes: float | Tensor, first_draw: int | Tensor) -> Outcome:
         """The part of `learn` that runs on the device, in plain torch."""
-        batch = self._thinned(batch, turn)
+        batch = self._thinned(batch, first_draw)
         gold, predicted = self._contrast(batch)
         wrong = batch.weighted(gold != predicted).count_nonzero()
-        return Outcome(wrong, self._apply(self.structure.direction(batch, gold, predicted), votes))
+        return Outcome(wrong, self.apply(self.structure.direction(batch, gold, predicted), votes))
 
-    def account(self, change: Update, examples: int) -> None:
+    def account(self, change: Update | None, examples: int) -> None:
         """The part of `learn` that runs on the host."""
         self.updates += 1
-        if self.recorder is not None:
+        if self.recorder is not None and change is not None:
             self.recorder.add(change)
         self._credit(examples)
 
     def learn_each(self, block: Batch) -> int:
         """Learn from the examples one at a time, as the published algorithm does. Returns the number of wrong items."""
-        block = self._thinned(block, self.examples)
-        if not (lesson := self.structure.lesson(self.weights, block, self.rule.margin, None)):
+        block = self._thinned(block, self._first_draw())
+        if not (lesson := self._lesson(block, None)):
             return self._learn_looking_ahead(block.reading(block.inputs.online(self.weights)))
         mistakes = 0
         for example in np.arange(len(block))[:, None]:
             wrong, cells, values = lesson(example)
             if wrong:
-                self.account(self._apply(Update(torch.from_numpy(cells), torch.from_numpy(values)), self.votes), 1)
+                self.account(self.apply(Update(torch.from_numpy(cells), torch.from_numpy(values)), self.votes), 1)
             else:
                 self._credit(1)
             mistakes += wrong
@@ -114,7 +114,7 @@ class Learner:
                 first, stop = bounds[done + right] - bounds[done], bounds[done + right + 1] - bounds[done]
                 if count > 1:
                     ahead, gold, predicted = ahead[right : right + 1], gold[first:stop], predicted[first:stop]
-                self.account(self._apply(self.structure.direction(ahead, gold, predicted), self.votes), 1)
+                self.account(self.apply(self.structure.direction(ahead, gold, predicted), self.votes), 1)
                 mistakes += int(wrong.searchsorted(stop))
             done += right + bool(len(wrong))
         return mistakes
@@ -122,15 +122,25 @@ class Learner:
     def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.structure.contrast(*self.structure.score(self.weights, batch), batch, self.rule.margin)
 
-    def _noise(self, turn: int | Tensor) -> Noise | None:
-        return None if self.dropout is None else partial(self.dropout.draw, turn=turn)
+    def _lesson(self, corpus: Batch, noise: Noise | None) -> Lesson | None:
+        if self.structure.backend == "torch":
+            return None
+        return self.structure.lesson(self.weights, corpus, self.rule.margin, noise)
 
-    def _thinned(self, batch: Batch, turn: int | Tensor) -> Batch:
-        return batch.reading(batch.inputs.thinned(noise)) if (noise := self._noise(turn)) else batch
+    def _first_draw(self, skipped: int = 0) -> int:
+        return 0 if self.dropout is None else self.dropout.first_draw(self.examples + skipped)
 
-    def _apply(self, update: Update, votes: float | Tensor) -> Update:
+    def _noise(self, first_draw: int | Tensor) -> Noise | None:
+        return None if self.dropout is None else self.dropout.noise(first_draw)
+
+    def _thinned(self, batch: Batch, first_draw: int | Tensor) -> Batch:
+        return batch.reading(batch.inputs.thinned(noise)) if (noise := self._noise(first_draw)) else batch
+
+    def apply(self, update: Update, votes: float | Tensor) -> Update | None:
+        """Step along a direction, after `votes` votes have been cast. Returns the change, if that is recorded."""
         update = update if self.exchange is None else self.exchange(update)
-        return Update(update.cells, step(self.weights.view(-1), self.records, update, self.rule.damping, votes))
+        tables, recorded = (self.weights.view(-1), self.records), self.recorder is not None
+        return step(*tables, update, self.rule.damping, votes, self.structure.backend, recorded)
 
     def _credit(self, examples: int) -> None:
         votes = examples * self.rule.stake(self.updates)
@@ -143,7 +153,8 @@ class Learner:
         """The mean of the hypotheses, weighted by their votes."""
         average = zeros(*self.weights.shape, device=self.weights.device)
         parts = (average.view(-1), self.weights.view(-1), Records.of(self.records).lag)
-        for out, weights, lag in zip(*(part.split(1 << 17) for part in parts), strict=True):  # pieces stay in cache
+        piece = 1 << (17 if average.is_cpu else 24)  # on the CPU, pieces stay in cache
+        for out, weights, lag in zip(*(part.split(piece) for part in parts), strict=True):
             out.copy_(weights.double().sub_(lag, alpha=1 / max(self.votes, 1)))
         return average
 

@@ -1,10 +1,14 @@
 """Random draws that are the same on every device: the order of examples, and feature dropout."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
+from vptorch.ops.matrices import Noise
+
 PERIOD = 1 << 18
-STRIDE = 162_013  # the golden section of the period spreads the turns evenly
+STRIDE = 162_013  # the golden section of the period spreads the batches evenly
 
 
 def scrambled(count: int, seed: int, device: torch.device) -> Tensor:
@@ -22,18 +26,25 @@ def permutation(count: int, seed: int, device: torch.device) -> Tensor:
 
 
 class Dropout:
-    """0/1 draws read from a seeded, repeating pool, since fresh ones would cost as much as the rest of a step.
+    """0/1 draws read from a seeded cycle, since fresh ones would cost as much as the rest of a step.
 
     Examples are shuffled and every batch reads from another place, so a feature meets new draws each time.
     """
 
     def __init__(self, rate: float, seed: int, device: torch.device) -> None:
-        self.pool = ((scrambled(PERIOD, ~seed, device) & 0xFFFF) >= rate * 0x10000).int()
+        self.cycle = ((scrambled(PERIOD, ~seed, device) & 0xFFFF) >= rate * 0x10000).int()
+        self._repeated = self.cycle
 
-    def draw(self, count: int, turn: int | Tensor) -> Tensor:
-        first = turn * STRIDE % PERIOD
+    def first_draw(self, examples: int) -> int:
+        """The place in the cycle from which a batch reads, after so many `examples`."""
+        return examples * STRIDE % PERIOD
+
+    def noise(self, first: int | Tensor) -> Noise:
+        return partial(self._draw, first)
+
+    def _draw(self, first: int | Tensor, count: int) -> Tensor:
         if isinstance(first, Tensor):
-            return self.pool.index_select(0, (torch.arange(count, device=first.device) + first) % PERIOD)
-        if len(self.pool) < PERIOD + count:
-            self.pool = self.pool[:PERIOD].repeat(count // PERIOD + 2)
-        return self.pool[first : first + count]
+            return self.cycle.index_select(0, (torch.arange(count, device=first.device) + first) % PERIOD)
+        if len(self._repeated) < PERIOD + count:
+            self._repeated = self.cycle.repeat(count // PERIOD + 2)
+        return self._repeated[first : first + count]

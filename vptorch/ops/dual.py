@@ -13,6 +13,7 @@ from torch import Tensor
 
 from vptorch.errors import InputError
 from vptorch.ops.matrices import Dense, Matrix, Sparse, Update, entries, select
+from vptorch.ops.precision import product
 
 BLOCK = 1024  # points and mistakes are compared this many by this many at a time
 Points = Dense | Sparse
@@ -89,7 +90,7 @@ class Dual(Matrix):
             mistakes, coefficients = self.store[rows], table[rows].to(scores.dtype)
             for first in range(0, len(self) if len(rows) else 0, BLOCK):
                 block = slice(first, first + BLOCK)
-                scores[block].addmm_(self.kernel(self.points[block], mistakes), coefficients)
+                scores[block] += product(self.kernel(self.points[block], mistakes), coefficients)
         return _finite(scores)
 
     def direction(self, residual: Tensor, most: int | None = None) -> Update:
@@ -116,7 +117,7 @@ class _Block(Matrix):
         return _Block(select(self.others, items), select(self.gram, items), select(self.rows, items), self.members)
 
     def __matmul__(self, table: Tensor) -> Tensor:
-        return torch.addmm(self.others, self.gram, table.index_select(0, self.members))
+        return product(self.gram, table.index_select(0, self.members)).add_(self.others)
 
     def direction(self, residual: Tensor, most: int | None = None) -> Update:
         return _coefficients(self.rows, residual)

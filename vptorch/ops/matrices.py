@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from vptorch.ops import packing
+from vptorch.ops.precision import product
 
 Noise = Callable[[int], Tensor]  # a count, to that many 0/1 draws
 
@@ -24,6 +25,11 @@ class Update(NamedTuple):
 
     def shifted(self, cells: int) -> Update:
         return Update(self.cells + cells, self.values)
+
+    def nonzero(self) -> Update:
+        """Without the entries that add nothing, and as int64 cells and float32 values."""
+        kept = self.values.nonzero()[:, 0]
+        return Update(self.cells[kept].long(), self.values[kept].float())
 
     @staticmethod
     def join(updates: Iterable[Update]) -> Update:
@@ -183,10 +189,10 @@ class Dense(Matrix):
         return Dense(select(self.values, items))
 
     def __matmul__(self, table: Tensor) -> Tensor:
-        return self.values @ table.to(self.values.dtype)
+        return product(self.values, table.to(self.values.dtype))
 
     def direction(self, residual: Tensor, most: int | None = None) -> Update:
-        values = (self.values.T @ residual).flatten()
+        values = product(self.values.T, residual).flatten()
         return Update(torch.arange(len(values), device=values.device), values)
 
     def thinned(self, noise: Noise) -> Dense:

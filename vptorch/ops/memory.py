@@ -11,6 +11,7 @@ from vptorch.errors import InputError
 
 
 def torch_device(name: str | torch.device) -> torch.device:
+    """The CPU, or a card with its index; "cuda" is the current one."""
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
@@ -19,6 +20,8 @@ def torch_device(name: str | torch.device) -> torch.device:
         raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {name!r}")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {name!r}, but torch finds {torch.cuda.device_count()} CUDA device(s)")
+    if device.type == "cuda" and device.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
     return device
 
 
@@ -31,7 +34,7 @@ def zeros(*shape: int, dtype: torch.dtype = torch.float32, device: torch.device 
 
 def check_fits(size: int, device: torch.device, remedy: str) -> None:
     """Refuse tables of `size` bytes before any is allocated."""
-    if size < 1 << 26 or device.type == "meta":
+    if size < 1 << 26:
         return
     if device.type == "cuda":
         free = (

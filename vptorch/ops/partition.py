@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vptorch.ops import partition_torch
+from vptorch.ops import partition_torch, selfcheck
 from vptorch.ops.operators import LIBRARY, operator
 
 log_partition = operator(
@@ -13,6 +13,8 @@ log_partition = operator(
     " -> (Tensor, Tensor)",
     partition_torch.forward,
     lambda emissions, *_: (emissions.new_empty(emissions.shape[0]), emissions.new_empty(emissions.shape)),
+    selfcheck.log_partition,
+    lambda emissions, *rest: (emissions.dtype, emissions.shape[2], rest[-1] is not None),
 )
 expected_counts = operator(
     "expected_counts(Tensor weights, Tensor scores, Tensor mask, Tensor transitions, Tensor end, Tensor? tags)"
@@ -21,6 +23,8 @@ expected_counts = operator(
     lambda _, scores, mask, transitions, end, tags: tuple(
         x.new_empty(x.shape) for x in (scores, transitions, end, end)
     ),
+    selfcheck.expected_counts,
+    lambda _, scores, *rest: (scores.dtype, scores.shape[2], rest[-1] is not None),
 )
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from vptorch.ops.precision import widest_float
 from vptorch.ops.viterbi_torch import recentre
 
 
@@ -47,7 +48,7 @@ def forward(
     """
     batch, length, width = emissions.shape
     begun, current = mask.new_zeros(batch), emissions.new_zeros(batch, width)
-    total = emissions.new_zeros(batch, dtype=torch.float64)
+    total = emissions.new_zeros(batch, dtype=widest_float(emissions.device))
     scores = emissions.new_empty(batch, length, width)
     for step in range(length):
         live = mask[:, step]
@@ -58,7 +59,7 @@ def forward(
         begun = begun | live
     total = torch.where(begun, total + (current + end).logsumexp(1), 0)
     if tags is not None:
-        total -= step_scores(emissions, mask, transitions, start, end, tags).double().sum(1)
+        total -= step_scores(emissions, mask, transitions, start, end, tags).to(total.dtype).sum(1)
     return total.to(emissions.dtype), scores
 
 
@@ -82,10 +83,10 @@ def backward(
         pairs = distribution(scores[:, step - 1, :, None] + transitions, 1) * (marginal * moves)[:, None]
         d_transitions += pairs.sum(0)
         marginal = torch.where(moves, pairs.sum(2), marginal)
-    return subtract_path((d_emissions, d_transitions, marginal.sum(0), d_end), weights, mask, tags)
+    return _subtract_path((d_emissions, d_transitions, marginal.sum(0), d_end), weights, mask, tags)
 
 
-def subtract_path(
+def _subtract_path(
     gradients: tuple[Tensor, Tensor, Tensor, Tensor], weights: Tensor, mask: Tensor, tags: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Take the counts of the path `tags` from expected counts."""

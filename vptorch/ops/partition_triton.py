@@ -1,146 +1,257 @@
-"""Forward-backward on CUDA, one program per row. See `partition_torch` for the definition."""
+"""Forward-backward on CUDA. See `partition_torch` for the definition.
 
-import torch
+The two recursions have one program per row, whose threads each own a tag. What does not depend on the token before is
+left to kernels that fill the card.
+"""
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from vptorch.ops.partition_torch import distribution, step_scores, subtract_path
+from vptorch.ops.launching import launch, tile_for, triton_kernel
+
+NEVER = tl.constexpr(float("-inf"))
+LOWEST = tl.constexpr(-3e38)  # a finite top for scores that are all −inf
 
 
 @triton.jit
 def _arriving(
-    before: tl.tensor, transitions: tl.tensor, new: tl.tensor, TAGS: tl.constexpr, TILE: tl.constexpr
-) -> tl.tensor:
-    """For a tile of `new` tags, the log-sum over previous tags, kept as a finite top and a sum relative to it."""
-    top = tl.full((TILE,), -3e38, before.dtype.element_ty)
+    before: tl.tensor, transitions: tl.tensor, tags: tl.tensor, ROWS: tl.constexpr, TILE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """For each tag, the log-sum over previous tags, kept as a finite top and a sum relative to it."""
+    new = tl.arange(0, TILE)[None, :]
+    top = tl.full((TILE,), LOWEST, before.dtype.element_ty)
     total = tl.zeros((TILE,), before.dtype.element_ty)
-    for tile in range(0, TAGS, TILE):
-        old = tile + tl.arange(0, TILE)[:, None]
-        edges = tl.load(transitions + old * TAGS + new[None, :], (old < TAGS) & (new[None, :] < TAGS), float("-inf"))
-        edges += tl.load(before + old, old < TAGS, float("-inf"))
+    first = 0
+    while first < tags:
+        old = first + tl.arange(0, ROWS)[:, None]
+        edges = tl.load(transitions + old * tags + new, (old < tags) & (new < tags), NEVER)
+        edges += tl.load(before + old, old < tags, NEVER)
         higher = tl.maximum(top, tl.max(edges, 0))
         total = total * tl.exp(top - higher) + tl.sum(tl.exp(edges - higher[None, :]), 0)
         top = higher
+        first += ROWS
     return top, total
 
 
 @triton.jit
+def _first_live(mask: tl.tensor, first: tl.tensor, stop: tl.tensor) -> tl.tensor:
+    while tl.load(mask + first, first < stop, 1) == 0:
+        first += 1
+    return first
+
+
+@triton_kernel
 def _forward(
     emissions: tl.tensor,
     mask: tl.tensor,
     transitions: tl.tensor,
     start: tl.tensor,
+    end: tl.tensor,
+    gold: tl.tensor,
     totals: tl.tensor,
     scores: tl.tensor,
     length: int,
-    TAGS: tl.constexpr,
+    tags: int,
+    ROWS: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    real = emissions.dtype.element_ty
     row = tl.program_id(0).to(tl.int64)
-    token = row * length
-    seen = tl.zeros((), tl.int32)
+    tag = tl.arange(0, TILE)
+    is_tag = tag < tags
+    current = tl.zeros((TILE,), emissions.dtype.element_ty)
     total = tl.zeros((), tl.float64)
+    gold_total = tl.zeros((), tl.float64)
+    previous = tl.full((), -1, tl.int64)  # the last gold tag, or 0 if there are none; −1 before the first live token
+    token = row * length
     while token < (row + 1) * length:
-        live = tl.load(mask + token) != 0
-        here = scores + token * TAGS
-        tops = tl.full((TILE,), float("-inf"), real)
-        for tile in range(0, TAGS, TILE):
-            new = tile + tl.arange(0, TILE)
-            value = tl.load(here - TAGS + new, (new < TAGS) & (seen > 0), 0)
-            if live:
-                value = tl.load(start + new, new < TAGS, 0)
-                if seen > 0:
-                    top, relative = _arriving(here - TAGS, transitions, new, TAGS, TILE)
-                    value = top + tl.log(relative)
-                value += tl.load(emissions + token * TAGS + new, new < TAGS, float("-inf"))
-                tops = tl.maximum(tops, value)
-            tl.store(here + new, value, new < TAGS)
-        best = tl.max(tops, 0)
-        best = tl.where(best > float("-inf"), best, 0).to(real)
-        total += best.to(tl.float64)
-        seen += live.to(tl.int32)
-        tl.debug_barrier()
-        for again in range(0, TAGS, TILE):
-            tag = again + tl.arange(0, TILE)
-            stored = tl.load(here + tag, tag < TAGS)
-            tl.debug_barrier()  # several threads may hold one tag, and all must read before any writes
-            tl.store(here + tag, stored - best, tag < TAGS)
-        tl.debug_barrier()
+        if tl.load(mask + token) != 0:
+            emitted = tl.load(emissions + token * tags + tag, is_tag, NEVER)
+            if previous < 0:
+                arriving = tl.load(start + tag, is_tag, NEVER)
+            else:
+                top, relative = _arriving(scores + (token - 1) * tags, transitions, tags, ROWS, TILE)
+                arriving = top + tl.log(relative)
+            current = arriving + emitted
+            best = tl.max(current, 0)
+            best = tl.where(best > NEVER, best, 0)
+            current -= best
+            total += best.to(tl.float64)
+            if gold is None:
+                previous = tl.zeros((), tl.int64)
+            else:
+                given = tl.load(gold + token)
+                right = tl.minimum(tl.maximum(given, 0), tags - 1)
+                step = tl.load(transitions + previous * tags + right, previous >= 0, 0)
+                step += tl.load(start + right, previous < 0, 0)
+                step += tl.load(emissions + token * tags + right)
+                gold_total += tl.where(right == given, step, float("nan")).to(tl.float64)
+                previous = right
+        tl.store(scores + token * tags + tag, current, is_tag)
+        tl.debug_barrier()  # other threads read these scores for the next token
         token += 1
+
+    if previous >= 0:
+        ending = current + tl.load(end + tag, is_tag, NEVER)
+        highest = tl.maximum(tl.max(ending, 0), LOWEST)
+        total += (highest + tl.log(tl.sum(tl.exp(ending - highest), 0))).to(tl.float64)
+        if gold is not None:
+            total -= gold_total + tl.load(end + previous).to(tl.float64)
     tl.store(totals + row, total)
 
 
-@triton.jit
-def _backward(
+@triton_kernel
+def _normalisers(
     scores: tl.tensor,
-    follows: tl.tensor,
+    mask: tl.tensor,
     transitions: tl.tensor,
-    marginals: tl.tensor,
-    pairs: tl.tensor,
-    length: int,
-    TAGS: tl.constexpr,
+    tops: tl.tensor,
+    sums: tl.tensor,
+    tags: int,
+    ROWS: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """`marginals` comes filled at the last position and zero before it; `pairs` (batch, tags, tags) comes zeroed."""
+    """`_arriving` again, for every live token at once."""
+    token = tl.program_id(0).to(tl.int64) + 1
+    if tl.load(mask + token) != 0:
+        top, relative = _arriving(scores + (token - 1) * tags, transitions, tags, ROWS, TILE)
+        tag = tl.arange(0, TILE)
+        tl.store(tops + token * tags + tag, top, tag < tags)
+        tl.store(sums + token * tags + tag, relative, tag < tags)
+
+
+@triton_kernel
+def _backward(
+    scores: tl.tensor,
+    mask: tl.tensor,
+    transposed: tl.tensor,
+    end: tl.tensor,
+    gold: tl.tensor,
+    weights: tl.tensor,
+    tops: tl.tensor,
+    sums: tl.tensor,
+    ratios: tl.tensor,
+    d_emissions: tl.tensor,
+    d_start: tl.tensor,
+    d_end: tl.tensor,
+    length: int,
+    tags: int,
+    ROWS: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    """`d_emissions` comes zeroed, and `d_start` and `d_end` are (batch, tags). A ratio is a marginal over its sum."""
     row = tl.program_id(0).to(tl.int64)
-    pairs += row * TAGS * TAGS
+    tag = tl.arange(0, TILE)
+    is_tag = tag < tags
+    weight = tl.load(weights + row)
     token = (row + 1) * length - 1
-    while token > row * length:
-        moves = tl.load(follows + token) != 0
-        before = scores + (token - 1) * TAGS
-        earlier = marginals + (token - 1) * TAGS
-        for tile in range(0, TAGS, TILE):
-            new = tile + tl.arange(0, TILE)
-            marginal = tl.load(earlier + TAGS + new, new < TAGS, 0)
-            if moves:
-                top, relative = _arriving(before, transitions, new, TAGS, TILE)
-                ratio = tl.where(relative > 0, marginal / relative, 0)
-                for old_tile in range(0, TAGS, TILE):
-                    old = old_tile + tl.arange(0, TILE)
-                    edge, is_edge = old[:, None] * TAGS + new[None, :], (old[:, None] < TAGS) & (new[None, :] < TAGS)
-                    edges = tl.load(transitions + edge, is_edge, float("-inf"))
-                    edges += tl.load(before + old, old < TAGS, float("-inf"))[:, None]
-                    joint = tl.exp(edges - top[None, :]) * ratio[None, :]
-                    # Only this program adds here, one term at a time, so the order of the sums is fixed.
-                    tl.atomic_add(pairs + edge, joint, is_edge, sem="relaxed")
-                    tl.atomic_add(earlier + old, tl.sum(joint, 1), old < TAGS, sem="acq_rel")
-            else:
-                tl.store(earlier + new, marginal, new < TAGS)
-            tl.debug_barrier()
+    first = _first_live(mask, row * length, token + 1)
+
+    ending = tl.load(scores + token * tags + tag, is_tag, NEVER) + tl.load(end + tag, is_tag, NEVER)
+    marginal = tl.exp(ending - tl.maximum(tl.max(ending, 0), LOWEST))
+    marginal = marginal / tl.maximum(tl.sum(marginal, 0), 1) * weight
+    gradient = tl.zeros_like(marginal)
+    last_gradient = tl.zeros_like(marginal)
+    seen = 0
+    while token >= first:
+        if tl.load(mask + token) != 0:
+            gradient = marginal
+            if gold is not None:
+                gradient -= tl.where(tag == tl.load(gold + token), weight, 0)
+            tl.store(d_emissions + token * tags + tag, gradient, is_tag)
+            last_gradient = tl.where(seen > 0, last_gradient, gradient)
+            seen = 1
+            if token > first:
+                relative = tl.load(sums + token * tags + tag, is_tag, 0)
+                tl.store(ratios + token * tags + tag, tl.where(relative > 0, marginal / relative, 0), is_tag)
+                before = tl.load(scores + (token - 1) * tags + tag, is_tag, NEVER)
+                tl.debug_barrier()  # every thread reads all the ratios
+                marginal = tl.zeros_like(marginal)
+                first_new = 0
+                while first_new < tags:
+                    new = first_new + tl.arange(0, ROWS)[:, None]
+                    edges = tl.load(transposed + new * tags + tag[None, :], (new < tags) & is_tag[None, :], NEVER)
+                    edges = edges + before[None, :] - tl.load(tops + token * tags + new, new < tags, 0)
+                    marginal += tl.sum(tl.exp(edges) * tl.load(ratios + token * tags + new, new < tags, 0), 0)
+                    first_new += ROWS
         token -= 1
+    tl.store(d_start + row * tags + tag, gradient, is_tag)
+    tl.store(d_end + row * tags + tag, last_gradient, is_tag)
 
 
-def constants(tags: int) -> dict[str, int]:
-    return {"TAGS": tags, "TILE": min(triton.next_power_of_2(tags), 64)}
+@triton_kernel
+def _pairs(
+    scores: tl.tensor,
+    mask: tl.tensor,
+    transitions: tl.tensor,
+    gold: tl.tensor,
+    weights: tl.tensor,
+    tops: tl.tensor,
+    ratios: tl.tensor,
+    d_transitions: tl.tensor,
+    length: int,
+    tags: int,
+    ROWS: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    """A program sums one row's gradient, in `d_transitions` (batch, tags, tags), for some of the previous tags."""
+    row = tl.program_id(0).to(tl.int64)
+    old = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
+    new = tl.arange(0, TILE)[None, :]
+    is_edge = (old < tags) & (new < tags)
+    steps = tl.load(transitions + old * tags + new, is_edge, NEVER)
+    total = tl.zeros_like(steps)
+    weight = tl.load(weights + row)
+    previous = _first_live(mask, row * length, (row + 1) * length)
+    token = previous + 1
+    while token < (row + 1) * length:
+        if tl.load(mask + token) != 0:
+            edges = steps + tl.load(scores + (token - 1) * tags + old, old < tags, NEVER)
+            edges -= tl.load(tops + token * tags + new, new < tags, 0)
+            total += tl.exp(edges) * tl.load(ratios + token * tags + new, new < tags, 0)
+            if gold is not None:
+                total -= tl.where((old == tl.load(gold + previous)) & (new == tl.load(gold + token)), weight, 0)
+            previous = token
+        token += 1
+    tl.store(d_transitions + row * tags * tags + old * tags + new, total, is_edge)
 
 
-def _launch(kernel: triton.JITFunction, shape: torch.Size, *tensors: Tensor) -> None:
-    fixed = constants(shape[2])
-    if shape.numel():
-        with torch.cuda.device_of(tensors[0]):
-            arguments = (tensor.contiguous() for tensor in tensors)
-            kernel[(shape[0],)](*arguments, shape[1], **fixed, num_warps=max(1, fixed["TILE"] ** 2 // 1024))
+def _tiles(tags: int, itemsize: int) -> dict[str, int]:
+    """A thread holds up to 128 bytes of a tile of ROWS × TILE scores."""
+    tile = tile_for(tags)
+    warps = min(max(1, tile // 32), 16)
+    return {"ROWS": max(1, min(tile, warps * 4096 // (tile * itemsize))), "TILE": tile, "warps": warps}
 
 
 def forward(
     emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    totals, scores = emissions.new_zeros(len(emissions), dtype=torch.float64), emissions.new_empty(emissions.shape)
-    _launch(_forward, emissions.shape, emissions, mask, transitions, start, totals, scores)
-    totals += torch.where(mask.any(1), (scores[:, -1:] + end).logsumexp(2).sum(1), 0)
-    if tags is not None:
-        totals -= step_scores(emissions, mask, transitions, start, end, tags).double().sum(1)
-    return totals.to(emissions.dtype), scores
+    batch, length, width = emissions.shape
+    totals, scores = emissions.new_zeros(batch), emissions.new_empty(emissions.shape)
+    if length:
+        inputs = [
+            part if part is None else part.contiguous() for part in (emissions, mask, transitions, start, end, tags)
+        ]
+        launch(_forward, (batch,), *inputs, totals, scores, length, width, **_tiles(width, scores.itemsize))
+    return totals, scores
 
 
 def backward(
     weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor | None
 ) -> tuple[Tensor, ...]:
-    weights = weights * mask.any(1)
-    marginals, pairs = scores.new_zeros(scores.shape), scores.new_zeros(len(scores), *transitions.shape)
-    marginals[:, -1:] = distribution(scores[:, -1:] + end, 2) * weights[:, None, None]
-    _launch(_backward, scores.shape, scores, mask & (mask.cumsum(1) > 1), transitions, marginals, pairs)
-    d_start, d_end = marginals[:, :1].sum((0, 1)), marginals[:, -1:].sum((0, 1))
-    return subtract_path((marginals.mul_(mask[..., None]), pairs.sum(0), d_start, d_end), weights, mask, tags)
+    batch, length, width = scores.shape
+    d_emissions = scores.new_zeros(scores.shape)
+    if not batch or not length:
+        return d_emissions, scores.new_zeros(width, width), scores.new_zeros(width), scores.new_zeros(width)
+    weights, scores, mask, transitions, end = (part.contiguous() for part in (weights, scores, mask, transitions, end))
+    gold, tiles = None if tags is None else tags.contiguous(), _tiles(width, scores.itemsize)
+    tops, sums, ratios = scores.new_empty(3, *scores.shape)
+    d_start, d_end = scores.new_empty(2, batch, width)
+    d_transitions = scores.new_empty(batch, width, width)
+
+    launch(_normalisers, (batch * length - 1,), scores, mask, transitions, tops, sums, width, **tiles)
+    inputs = scores, mask, transitions.T.contiguous(), end, gold, weights, tops, sums
+    launch(_backward, (batch,), *inputs, ratios, d_emissions, d_start, d_end, length, width, **tiles)
+    grid = batch, triton.cdiv(width, tiles["ROWS"])
+    launch(_pairs, grid, scores, mask, transitions, gold, weights, tops, ratios, d_transitions, length, width, **tiles)
+    return d_emissions, d_transitions.sum(0), d_start.sum(0), d_end.sum(0)

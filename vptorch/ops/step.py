@@ -1,66 +1,41 @@
-"""Applying an update to the weight table: the plain-torch definition, and the choice of kernel.
+"""Applying an update to the weight table: the choice of kernel. `step_torch` has the definition."""
 
-Beside each weight lies a 16-byte record, so that a step fetches two cache lines per cell and not four.
-"""
-
-from typing import NamedTuple
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from vptorch.ops import selfcheck, step_torch
 from vptorch.ops.matrices import Update
 from vptorch.ops.step_numba import step_cells
+from vptorch.ops.step_torch import GRID, exact_sums
+from vptorch.ops.trust import trusted
 
-#: Adaptive steps are multiples of 1 / GRID. Sums of them are exact in float32, so scores do not depend on the order of
-#: summation: not on the device, the thread count or how the vote history is replayed.
-GRID = 1024
-
-
-class Records(NamedTuple):
-    """Views (cells,) of a (cells, 2) float64 tensor."""
-
-    lag: Tensor  # float64: Σ step × the votes cast before it, so that the average is weights − lag / all votes
-    squares: Tensor  # float32: Σ direction²
-    scratch: Tensor  # float32: zero between steps
-
-    @classmethod
-    def of(cls, records: Tensor) -> "Records":
-        halves = records.view(torch.float32)
-        return cls(records[:, 0], halves[:, 2], halves[:, 3])
+__all__ = ["GRID", "exact_sums", "step"]
 
 
-def exact_sums(values: Tensor, places: Tensor, count: int) -> Tensor:
-    """Sums in fixed point, 30 bits below the largest value, so the order of a GPU's additions is of no account."""
-    unit = (values.abs().amax().double().clamp(min=1e-30).log2().ceil() - 30).exp2()
-    totals = values.new_zeros(count, dtype=torch.int64).index_add_(0, places, (values.double() / unit).round_().long())
-    return (totals.double() * unit).float()
+def step(
+    weights: Tensor,
+    records: Tensor,
+    update: Update,
+    damping: float,
+    votes: float | Tensor,
+    backend: str = "auto",
+    recorded: bool = True,
+) -> Update | None:
+    """`step_torch.step`. Returns the change that it made, which may be None unless it is to be `recorded`."""
+    if backend == "auto" and weights.is_cpu:
+        arrays = weights.numpy(), records.numpy(), update.cells.numpy(), update.values.numpy()
+        return Update(update.cells, torch.from_numpy(step_cells(*arrays, damping, float(votes), GRID)))
+    if recorded:  # the kernel puts a cell's step at its first entry only if the values are floats
+        update = Update(update.cells, update.values.float())
+    variant = weights.device, update.cells.dtype, update.values.dtype, recorded
+    if backend == "auto" and trusted(weights.device, "the step kernel", variant, partial(selfcheck.step, *variant)):
+        from vptorch.ops import step_triton
 
-
-def step_torch(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float | Tensor) -> Tensor:
-    """Add `update` to the flat `weights`, adaptively if `damping` is positive, after `votes` votes have been cast.
-
-    Returns the step taken at each of `update.cells`: at a cell's first occurrence, and zero at its others.
-    """
-    (cells, values), (lag, squares, scratch) = update, Records.of(records)
-    if not len(cells):
-        return values
-    places = torch.arange(len(cells), dtype=torch.int32, device=cells.device)
-    firsts = (
-        scratch.view(torch.int32).scatter_reduce_(0, cells, places, "amin", include_self=False).index_select(0, cells)
-    )
-    scratch.index_fill_(0, cells, 0)
-    steps = exact_sums(values, firsts, len(cells))
-    if damping:
-        scales = squares.index_add_(0, cells, steps * steps).index_select(0, cells).add_(damping).sqrt_()
-        steps = steps.mul_(GRID).div_(scales).round_().div_(GRID)
-    weights.index_add_(0, cells, steps)
-    lag.index_add_(0, cells, steps.double() * votes)
-    return steps
-
-
-def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes: float | Tensor) -> Tensor:
-    """`step_torch`, by a kernel where the device has one."""
-    if not weights.is_cpu:
-        return step_torch(weights, records, update, damping, votes)
-    arrays = weights.numpy(), records.numpy(), update.cells.numpy(), update.values.numpy()
-    return torch.from_numpy(step_cells(*arrays, damping, float(votes), GRID))
+        if not isinstance(votes, Tensor):
+            votes = records.new_full((), votes)
+        steps = step_triton.step(weights, records, update, damping, votes, recorded)
+        return None if steps is None else Update(update.cells, steps)
+    update = update.nonzero()
+    return Update(update.cells, step_torch.step(weights, records, update, damping, votes))

@@ -1,5 +1,7 @@
 """Viterbi search: the operator that picks a kernel by device, and its checked, padded form."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -7,10 +9,11 @@ import torch
 from torch import Tensor
 
 from vptorch.errors import check_choice
-from vptorch.ops import viterbi_torch
+from vptorch.ops import selfcheck, viterbi_torch
 from vptorch.ops.checks import check_reachable, for_search, shaped_lattice
-from vptorch.ops.operators import operator
+from vptorch.ops.operators import BACKENDS, operator
 from vptorch.ops.threads import PARALLEL_FROM, array
+from vptorch.ops.trust import trusted
 from vptorch.ops.viterbi_numba import search_small
 
 #: Unchecked search over packed sentences, giving tags (tokens,) and scores (sentences,). All scores share one dtype,
@@ -20,29 +23,59 @@ best_paths = operator(
     " -> (Tensor, Tensor)",
     viterbi_torch.search,
     lambda emissions, offsets, *_: (offsets.new_empty(emissions.shape[0]), emissions.new_empty(offsets.shape[0] - 1)),
+    selfcheck.search,
+    lambda emissions, _, mask, steps, *ends: (emissions.dtype, *steps.shape, emissions.shape[1], mask is not None),
 )
 forward_scores = operator(
     "forward_scores(Tensor emissions, Tensor offsets, Tensor transitions, Tensor start) -> Tensor",
     viterbi_torch.forward_scores,
     lambda emissions, _, transitions, start: emissions.new_empty(emissions.shape[0], transitions.shape[0]),
+    selfcheck.forward_scores,
+    lambda emissions, _, transitions, start: (emissions.dtype, *transitions.shape, emissions.shape[1]),
 )
 _ALL_LIVE = np.zeros((0, 0), np.bool_)
 
 
-def _search_small(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> tuple[Tensor, Tensor] | None:
-    """For a small eager call on the CPU, which dispatch and separate checks would make twice as slow.
+def search_by(backend: str) -> Callable[..., tuple[Tensor, Tensor]]:
+    return viterbi_torch.search if backend == "torch" else best_paths
+
+
+def forward_scores_by(backend: str) -> Callable[..., Tensor]:
+    return viterbi_torch.forward_scores if backend == "torch" else forward_scores
+
+
+def _is_eager(tensor: Tensor) -> bool:
+    return not torch.compiler.is_compiling() and type(tensor) is Tensor and not torch.jit.is_tracing()
+
+
+def _search_directly(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> tuple[Tensor, Tensor] | None:
+    """One kernel that searches and checks the scores, for an eager call that dispatch and separate checks would slow.
 
     None leaves it to the general path, which also reports any fault.
     """
-    eager = not torch.compiler.is_compiling() and type(emissions) is Tensor and not torch.jit.is_tracing()
-    if not (eager and emissions.is_cpu and 0 < emissions.numel() * emissions.shape[2] < 4 * PARALLEL_FROM):
+    if not _is_eager(emissions) or not emissions.numel():
         return None
     try:
-        arrays = array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, steps)
+        for tensor in (emissions, *steps) if mask is None else (emissions, mask, *steps):
+            tensor.data_ptr()
     except RuntimeError:  # under `torch.func`, tensors have no storage
         return None
-    tags, scores, sound = search_small(*arrays)
-    return (torch.from_numpy(tags), torch.from_numpy(scores)) if sound else None
+    if emissions.is_cpu:
+        if emissions.numel() * emissions.shape[2] >= 4 * PARALLEL_FROM:
+            return None
+        tags, scores, sound = search_small(
+            array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, steps)
+        )
+        return (torch.from_numpy(tags), torch.from_numpy(scores)) if sound else None
+    device, variant = emissions.device, (emissions.dtype, emissions.shape[2], mask is not None)
+    if not trusted(device, "the Viterbi kernel", variant, partial(selfcheck.search_padded, device, *variant)):
+        return None
+    from vptorch.ops.viterbi_triton import search_padded
+
+    tags, scores = search_padded(emissions, mask, *steps)
+    if torch.cuda.is_current_stream_capturing() or np.isfinite(scores.numpy(force=True)).all():
+        return tags, scores
+    return None
 
 
 def viterbi(
@@ -68,15 +101,14 @@ def viterbi(
     Returns:
         Tags (batch, length), −1 where masked, and path scores (batch,), which carry no gradient.
     """
-    check_choice("backend", backend, ("auto", "torch"))
+    check_choice("backend", backend, BACKENDS)
     emissions, mask, *lattice = shaped_lattice(emissions, transitions, mask, start, end)
-    if backend == "auto" and (found := _search_small(emissions, mask, *lattice)):
+    if backend == "auto" and (found := _search_directly(emissions, mask, *lattice)):
         return found
     emissions, mask, *lattice = for_search(emissions, mask, *lattice)
     batch, length, _ = emissions.shape
     if backend == "torch" or not length:
-        live = emissions.new_ones(batch, length, dtype=torch.bool) if mask is None else mask
-        tags, scores = viterbi_torch.search_padded(emissions, live, *lattice)
+        tags, scores = viterbi_torch.search_padded(emissions, mask, *lattice)
     else:
         offsets = torch.arange(0, (batch + 1) * length, length, device=emissions.device)
         tags, scores = best_paths(emissions.flatten(0, 1), offsets, None if mask is None else mask.flatten(), *lattice)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from vptorch.ops.packing import padded_groups
+from vptorch.ops.precision import widest_float
 
 GROUP_SCORES = 1 << 24  # the forward scores held at once by a padded group
 
@@ -33,15 +34,17 @@ def _advance(
 
 
 def search_padded(
-    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor
+    emissions: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Best tags (batch, length), −1 where masked, and their scores (batch,). No shape depends on the data."""
     batch, length, _ = emissions.shape
     states, tags = transitions.shape
     groups = states // tags
+    if mask is None:
+        mask = emissions.new_ones(batch, length, dtype=torch.bool)
     begun = mask.new_zeros(batch)
     forward = emissions.new_zeros(batch, states)
-    total = emissions.new_zeros(batch, dtype=torch.float64)
+    total = emissions.new_zeros(batch, dtype=widest_float(emissions.device))
     pointers = []
     for step in range(length):
         live = mask[:, step]

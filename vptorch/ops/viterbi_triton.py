@@ -1,13 +1,55 @@
-"""Viterbi search on CUDA, one program per sentence. See `viterbi_torch` for the definition."""
+"""Viterbi search on CUDA, one program per sentence. See `viterbi_torch` for the definition.
+
+The forward pass keeps scores and no back pointers, since a maximum is far cheaper than its index. The way back then
+finds the best predecessor of one state a token.
+"""
+
+import math
+from functools import partial
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from torch.nn.functional import pad
+
+from vptorch.ops.launching import launch, tile_for, triton_kernel
+
+REGISTER_BYTES = 512  # a first-order chain keeps its transitions in registers if a row of them is no larger
+NEVER = tl.constexpr(float("-inf"))
 
 
 @triton.jit
-def _search(
+def _largest(scores: tl.tensor) -> tl.tensor:
+    """A warp finds the largest of its integers in one instruction, so floats are mapped to integers of their order."""
+    if scores.dtype == tl.float32:
+        bits = scores.to(tl.int32, bitcast=True)
+        top = tl.max(bits ^ ((bits >> 31) & 0x7FFFFFFF), 0)
+        return (top ^ ((top >> 31) & 0x7FFFFFFF)).to(tl.float32, bitcast=True)
+    else:
+        return tl.max(scores, 0)
+
+
+@triton.jit
+def _first_largest(scores: tl.tensor, index: tl.tensor) -> tl.tensor:
+    return tl.min(tl.where(scores < _largest(scores), scores.shape[0], index), 0)
+
+
+@triton.jit
+def _is_live(mask: tl.tensor, token: tl.tensor, inside: tl.tensor) -> tl.tensor:
+    if mask is None:
+        return inside
+    else:
+        return tl.load(mask + token, inside, 0) != 0
+
+
+@triton.jit
+def _invalid(scores: tl.tensor) -> tl.tensor:
+    return ~(scores < float("inf"))
+
+
+@triton_kernel
+def _search_in_registers(
     emissions: tl.tensor,
     offsets: tl.tensor,
     mask: tl.tensor,
@@ -15,96 +57,243 @@ def _search(
     start: tl.tensor,
     end: tl.tensor,
     forward: tl.tensor,
-    pointers: tl.tensor,
     path: tl.tensor,
     scores: tl.tensor,
-    STATES: tl.constexpr,
-    TAGS: tl.constexpr,
-    EMITTED: tl.constexpr,
-    MASKED: tl.constexpr,
-    STATE_TILE: tl.constexpr,
-    TAG_TILE: tl.constexpr,
+    tags: int,
+    length: int,
+    TILE: tl.constexpr,
 ) -> None:
-    """`forward` (sentences, 2, states) holds the last two tokens' scores, which are recentred as they are read."""
+    """Without `offsets`, sentences have one `length`. A sentence that meets NaN or +inf gets the score NaN.
+
+    Each loop asks for the next token's values before it works on this one's.
+    """
+    sentence = tl.program_id(0).to(tl.int64)
+    if offsets is None:
+        first = sentence * length
+        count = length
+    else:
+        first = tl.load(offsets + sentence)
+        count = (tl.load(offsets + sentence + 1) - first).to(tl.int32)
+    tag = tl.arange(0, TILE)
+    is_tag = tag < tags
+    steps = tl.load(transitions + tag[:, None] * tags + tag[None, :], is_tag[:, None] & is_tag[None, :], NEVER)
+    arriving = tl.load(start + tag, is_tag, NEVER)
+    leaving = tl.load(end + tag, is_tag, NEVER)
+    invalid = _invalid(arriving) | _invalid(leaving) | (tl.max(_invalid(steps).to(tl.int32), 0) > 0)
+
+    current = tl.zeros_like(arriving)
+    total = tl.zeros((), tl.float64)
+    begun = tl.zeros((), tl.int1)
+    cell = first * tags
+    next_emitted = tl.load(emissions + cell + tag, is_tag & (count > 0), 0)
+    next_live = _is_live(mask, first, count > 0)
+    place = 0
+    while place < count:
+        emitted, live = next_emitted, next_live
+        place += 1
+        next_emitted = tl.load(emissions + cell + tags + tag, is_tag & (place < count), 0)
+        next_live = _is_live(mask, first + place, place < count)
+        if mask is None or live:
+            invalid |= _invalid(emitted)
+            current = arriving + emitted
+            top = _largest(current)
+            top = tl.where(top > NEVER, top, 0)
+            current -= top
+            tl.store(forward + cell + tag, current, is_tag)
+            total += top.to(tl.float64)
+            begun = live
+            edges = current[:, None] + steps
+            if TILE >= 32:  # several short runs of maxima overlap, where one long run would wait on itself
+                edges = tl.max(edges.reshape(TILE // 8, 8, TILE), 1)
+            arriving = tl.max(edges, 0)
+        cell += tags
+
+    if path is not None:
+        total = tl.where(begun, total + _largest(current + leaving).to(tl.float64), 0)
+        tl.store(scores + sentence, tl.where(tl.max(invalid.to(tl.int32), 0) > 0, float("nan"), total))
+        tl.debug_barrier()
+        cell -= tags
+        next_reached = tl.load(forward + cell + tag, is_tag & (count > 0), NEVER)
+        next_live = _is_live(mask, first + count - 1, count > 0)
+        while place > 0:
+            reached, live = next_reached, next_live
+            place -= 1
+            cell -= tags
+            next_reached = tl.load(forward + cell + tag, is_tag & (place > 0), NEVER)
+            next_live = _is_live(mask, first + place - 1, place > 0)
+            best = -1
+            if mask is None or live:
+                best = _first_largest(reached + leaving, tag)
+                leaving = tl.load(transitions + tag * tags + best, is_tag, NEVER)
+            tl.store(path + first + place, best)
+
+
+@partial(triton_kernel, aligned="transitions")
+def _search_in_tiles(
+    emissions: tl.tensor,
+    offsets: tl.tensor,
+    mask: tl.tensor,
+    transitions: tl.tensor,
+    start: tl.tensor,
+    end: tl.tensor,
+    forward: tl.tensor,
+    tops: tl.tensor,
+    path: tl.tensor,
+    scores: tl.tensor,
+    TAGS: tl.constexpr,
+    GROUPS: tl.constexpr,
+    EMITTED: tl.constexpr,
+    WIDTH: tl.constexpr,
+    ALL_TAGS: tl.constexpr,
+    OLD_TILE: tl.constexpr,
+    GROUP_TILE: tl.constexpr,
+    NEW_TILE: tl.constexpr,
+) -> None:
+    """A move leads from state (old, group) to state (group, new); at first order there is one group.
+
+    `transitions` is padded to (states, WIDTH). A token's scores in `forward` are recentred by its entry in `tops` as
+    they are read.
+    """
+    STATES: tl.constexpr = GROUPS * TAGS
     real = emissions.dtype.element_ty
-    never = float("-inf")
     sentence = tl.program_id(0).to(tl.int64)
     first = tl.load(offsets + sentence)
     stop = tl.load(offsets + sentence + 1)
-    forward += sentence * 2 * STATES
-    length = tl.zeros((), tl.int32)
+    last = first - 1  # the last live token so far
     top = tl.zeros((), real)
     total = tl.zeros((), tl.float64)
 
     token = first
     while token < stop:
-        live = tl.load(mask + token) != 0 if MASKED else True
-        if live:
-            before = forward + ((length + 1) % 2) * STATES
-            tops = tl.full((STATE_TILE,), never, real)
-            for state_tile in range(0, STATES, STATE_TILE):
-                state = state_tile + tl.arange(0, STATE_TILE)
-                is_state = state < STATES
-                best = tl.full((STATE_TILE,), never, real)
-                oldest = tl.zeros((STATE_TILE,), tl.int32)
-                if length == 0:
-                    best = tl.load(start + state, is_state, never)
-                else:
-                    for tag_tile in range(0, TAGS, TAG_TILE):
-                        old = tag_tile + tl.arange(0, TAG_TILE)[:, None]
-                        is_edge = (old < TAGS) & is_state[None, :]
-                        edge = old * STATES + state[None, :]
-                        arriving = tl.load(before + edge // TAGS, is_edge, never) - top
-                        score, index = tl.max(arriving + tl.load(transitions + edge, is_edge, never), 0, True)
-                        oldest = tl.where(score > best, tag_tile + index, oldest)
-                        best = tl.maximum(score, best)
-                best += tl.load(emissions + token * EMITTED + state % EMITTED, is_state, never)
-                tl.store(forward + (length % 2) * STATES + state, best, is_state)
-                tl.store(pointers + token * STATES + state, oldest.to(pointers.dtype.element_ty), is_state)
-                tops = tl.maximum(tops, best)
-            top = tl.max(tops, 0)
-            top = tl.where(top > never, top, 0).to(real)
+        if _is_live(mask, token, token < stop):
+            highest = tl.full((GROUP_TILE, NEW_TILE), NEVER, real)
+            for first_group in range(0, GROUPS, GROUP_TILE):
+                for first_new in range(0, TAGS, NEW_TILE):
+                    group = first_group + tl.arange(0, GROUP_TILE)[:, None]
+                    new = first_new + tl.arange(0, NEW_TILE)[None, :]
+                    state, is_state = group * TAGS + new, (group < GROUPS) & (new < TAGS)
+                    emitted = tl.load(emissions + token * EMITTED + state % EMITTED, is_state, NEVER)
+                    if last < first:
+                        arriving = tl.load(start + state, is_state, NEVER)
+                    else:
+                        edges = tl.full((OLD_TILE, GROUP_TILE, NEW_TILE), NEVER, real)
+                        for first_old in range(0, TAGS, OLD_TILE):
+                            old = first_old + tl.arange(0, OLD_TILE)[:, None, None]
+                            source, is_source = old * GROUPS + group[None], (old < TAGS) & (group[None] < GROUPS)
+                            step = tl.load(transitions + source * WIDTH + new[None], is_source & (new < WIDTH), NEVER)
+                            before = tl.load(forward + last * STATES + source, is_source, NEVER) - top
+                            edges = tl.maximum(edges, before + step)
+                        arriving = tl.max(edges, 0)
+                    tl.store(forward + token * STATES + state, arriving + emitted, is_state)
+                    highest = tl.maximum(highest, arriving + emitted)
+            top = _largest(tl.max(highest, 0))
+            top = tl.where(top > NEVER, top, 0)
+            tl.store(tops + token, top)
             total += top.to(tl.float64)
-            length += 1
+            last = token
             tl.debug_barrier()  # other threads read these scores for the next token
         token += 1
 
-    last = tl.full((), never, real)
-    current = tl.zeros((), tl.int32)
-    for last_tile in range(0, STATES, STATE_TILE):
-        final = last_tile + tl.arange(0, STATE_TILE)
-        ending = tl.load(forward + ((length + 1) % 2) * STATES + final, (final < STATES) & (length > 0), never) - top
-        final_score, final_index = tl.max(ending + tl.load(end + final, final < STATES, never), 0, True)
-        current = tl.where(final_score > last, last_tile + final_index, current)
-        last = tl.maximum(final_score, last)
-    tl.store(scores + sentence, tl.where(length > 0, total + last.to(tl.float64), 0).to(real))
+    if path is not None:
+        tag = tl.arange(0, ALL_TAGS)
+        best = tl.full((), NEVER, real)
+        current = 0
+        for first_final in range(0, STATES, ALL_TAGS):
+            final = first_final + tag
+            ending = tl.load(forward + last * STATES + final, (final < STATES) & (last >= first), NEVER) - top
+            ending += tl.load(end + final, final < STATES, NEVER)
+            if _largest(ending) > best:
+                best = _largest(ending)
+                current = first_final + _first_largest(ending, tag)
+        tl.store(scores + sentence, tl.where(last >= first, total + best.to(tl.float64), 0))
 
-    while token > first:
-        token -= 1
-        traced = tl.load(mask + token) != 0 if MASKED else True
-        tl.store(path + token, tl.where(traced, current % TAGS, -1).to(tl.int64))
-        if traced:
-            current = tl.load(pointers + token * STATES + current).to(tl.int32) * (STATES // TAGS) + current // TAGS
+        while token > first:
+            token -= 1
+            live = _is_live(mask, token, token >= first)
+            if live & (token < last):
+                sources = tag * GROUPS + current // TAGS
+                reached = tl.load(forward + token * STATES + sources, tag < TAGS, NEVER) - tl.load(tops + token)
+                reached += tl.load(transitions + sources * WIDTH + current % TAGS, tag < TAGS, NEVER)
+                current = _first_largest(reached, tag) * GROUPS + current // TAGS
+            tl.store(path + token, tl.where(live, current % TAGS, -1))
 
 
-def constants(states: int, tags: int, emitted: int, masked: bool) -> dict[str, int]:
-    """The kernel's compile-time arguments."""
-    tiles = {"STATE_TILE": min(triton.next_power_of_2(states), 128), "TAG_TILE": min(triton.next_power_of_2(tags), 32)}
-    return {"STATES": states, "TAGS": tags, "EMITTED": emitted, "MASKED": masked, **tiles}
+def _fits_registers(transitions: Tensor) -> bool:
+    states, tags = transitions.shape
+    return states == tags and tags * transitions.itemsize <= REGISTER_BYTES
+
+
+def _in_registers(*tensors: Tensor | None, sentences: int, tags: int, length: int = 0) -> None:
+    """Each thread holds the transitions into one tag."""
+    tile = tile_for(tags)
+    launch(_search_in_registers, (sentences,), *tensors, tags, length, TILE=tile, warps=max(1, tile // 32))
+
+
+def _tiles(groups: int, tags: int, itemsize: int) -> dict[str, int]:
+    new_tile = min(tile_for(tags), 512)
+    group_tile = min(tile_for(groups), max(1, 1024 // new_tile))
+    old_tile = min(tile_for(tags), (128 if groups == 1 else 16) // itemsize)
+    warps = max(1, old_tile * group_tile * new_tile * itemsize // 4096)
+    return {"OLD_TILE": old_tile, "GROUP_TILE": group_tile, "NEW_TILE": new_tile, "warps": warps}
+
+
+def search_into(
+    emissions: Tensor,
+    offsets: Tensor,
+    mask: Tensor | None,
+    transitions: Tensor,
+    start: Tensor,
+    end: Tensor,
+    path: Tensor | None,
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Fill any `path` up to the last offset.
+
+    Returns forward scores (tokens, states), the tops (tokens,) to take from them if that is not done yet, and the
+    paths' scores (sentences,).
+    """
+    (tokens, emitted), (states, tags), sentences = emissions.shape, transitions.shape, len(offsets) - 1
+    forward, scores = emissions.new_empty(tokens, states), emissions.new_empty(sentences)
+    inputs = [
+        part if part is None else part.contiguous() for part in (emissions, offsets, mask, transitions, start, end)
+    ]
+    if _fits_registers(transitions):
+        _in_registers(*inputs, forward, path, scores, sentences=sentences, tags=tags)
+        return forward, None, scores
+    tops = emissions.new_empty(tokens)
+    width = tags + -tags % 4  # so that rows are read four numbers at a time
+    inputs[3] = pad(transitions, (0, width - tags), value=-math.inf).contiguous()
+    sizes = {"TAGS": tags, "GROUPS": states // tags, "EMITTED": emitted, "WIDTH": width, "ALL_TAGS": tile_for(tags)}
+    tiles = _tiles(states // tags, tags, emissions.itemsize)
+    launch(_search_in_tiles, (sentences,), *inputs, forward, tops, path, scores, **sizes, **tiles)
+    return forward, tops, scores
 
 
 def search(
     emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    (tokens, emitted), (states, tags), sentences = emissions.shape, transitions.shape, len(offsets) - 1
-    path, scores = offsets.new_zeros(tokens), emissions.new_zeros(sentences)
-    if tokens:
-        forward = emissions.new_empty(sentences, 2, states)
-        pointers = offsets.new_empty(tokens, states, dtype=torch.uint8 if tags <= 256 else torch.int32)
-        inputs = (emissions, offsets, offsets if mask is None else mask, transitions, start, end)
-        fixed = constants(states, tags, emitted, mask is not None)
-        warps = max(1, fixed["STATE_TILE"] * fixed["TAG_TILE"] // 1024)
-        with torch.cuda.device_of(emissions):
-            arguments = (*(tensor.contiguous() for tensor in inputs), forward, pointers, path, scores)
-            _search[(sentences,)](*arguments, **fixed, num_warps=warps)
+    path = offsets.new_zeros(len(emissions))
+    return path, search_into(emissions, offsets, mask, transitions, start, end, path)[2]
+
+
+def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
+    forward, tops, _ = search_into(emissions, offsets, None, transitions, start, start, None)
+    return forward if tops is None else forward.sub_(tops[:, None])
+
+
+def search_padded(
+    emissions: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    """It checks the scores too: if any is NaN or +inf, then so is a path's score."""
+    batch, length, tags = emissions.shape
+    if not _fits_registers(transitions):
+        offsets = torch.arange(0, (batch + 1) * length, length, device=emissions.device)
+        live = None if mask is None else mask.flatten()
+        path, scores = search(emissions.flatten(0, 1), offsets, live, transitions, start, end)
+        highest = torch.stack([part.detach().amax() for part in (emissions, transitions, start, end)]).amax()
+        return path.view(batch, length), scores.where(highest < math.inf, math.nan)
+    inputs = [part if part is None else part.contiguous() for part in (emissions, None, mask, transitions, start, end)]
+    path, scores = emissions.new_empty(batch, length, dtype=torch.int64), emissions.new_empty(batch)
+    _in_registers(
+        *inputs, emissions.new_empty(emissions.shape), path, scores, sentences=batch, tags=tags, length=length
+    )
     return path, scores

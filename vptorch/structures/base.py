@@ -27,6 +27,7 @@ class Structure(ABC):
     features: int
     columns: int
     shared_rows: int = 0
+    backend = "auto"  # "torch" rules out kernels
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,8 +43,29 @@ class Structure(ABC):
         return self.decode(*self.score(weights, batch), batch)
 
     def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
-        """A kernel for `score`, `contrast` and `direction` together, if one covers this corpus and dropout."""
+        """A CPU kernel for `score`, `contrast` and `direction` together, if one covers this corpus and dropout."""
         return None
+
+    def has_fused_update(self, corpus: Batch) -> bool:
+        """Whether `fused_update` covers this corpus."""
+        return False
+
+    def fused_update(
+        self,
+        weights: Tensor,
+        corpus: Batch,
+        examples: Tensor,
+        offsets: Tensor,
+        capacity: int,
+        margin: float,
+        draws: tuple[Tensor, Tensor] | None,
+    ) -> tuple[Tensor, Update]:
+        """`lesson` on a card: the number of wrong items and the direction, in shapes that `capacity` decides.
+
+        `offsets` divides the items of `examples`, of which there are at most `capacity`. `draws` are the dropout's
+        cycle and the place in it to read from. An entry whose value is 0 may have any cell.
+        """
+        raise NotImplementedError
 
     @property
     def width(self) -> int:

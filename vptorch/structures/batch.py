@@ -47,6 +47,11 @@ class Batch:
         extras = {name: select(extra, items) for name, extra in self.extras.items()}
         return Batch(self.inputs[items], offsets, select(self.targets, items), extras)
 
+    def first_items(self, count: int) -> Batch:
+        """The examples that have the first `count` items, less any empty ones. The last may be cut short."""
+        bounds = self.offsets.cpu().clamp(max=count).unique_consecutive()
+        return self._taking(slice(0, int(bounds[-1])), bounds.to(self.offsets.device))
+
     def padded_to(self, examples: Tensor, capacity: int) -> Batch:
         """`examples` in a buffer of `capacity` items."""
         batch = self._taking(*packing.gather(self.offsets, examples, capacity))

@@ -20,8 +20,9 @@ from torch.nn.functional import one_hot, pad
 from vptorch.ops import chain_numba
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
+from vptorch.ops.precision import product
 from vptorch.ops.threads import array
-from vptorch.ops.viterbi import best_paths
+from vptorch.ops.viterbi import search_by
 from vptorch.structures.base import Lesson, Structure, lower_gold
 from vptorch.structures.batch import Batch
 
@@ -85,16 +86,16 @@ class Chain(Structure):
         self.forbid_step = _penalty(grammar.follow[tag] & live[:, None])
         self.forbid_start = _penalty(grammar.open[tag] & (state < self.tags))
         self.forbid_end = _penalty(grammar.close[tag])
+        self.parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
+        self.forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
         self.tables: Any = None if crossed or pair_features else self._kernel_tables()
 
     def _kernel_tables(self) -> chain_numba.Tables:
-        parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
-        forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
-        tables = self.parts.T[: 0 if self.whole else None], parts_of, self.contexts.ids.int(), forbidden
+        tables = self.parts.T[: 0 if self.whole else None], self.parts_of, self.contexts.ids.int(), self.forbidden
         return chain_numba.Tables(*(table.contiguous().numpy() for table in tables))
 
     def predict(self, weights: Tensor, batch: Batch) -> Tensor:
-        if self.tables is None or not batch.holds(Bags):
+        if self.tables is None or self.backend == "torch" or not batch.holds(Bags):
             return super().predict(weights, batch)
         ids = cast(Bags, batch.inputs).ids
         return torch.from_numpy(chain_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.tables))
@@ -104,6 +105,27 @@ class Chain(Structure):
             return None
         ids, offsets, gold = map(array, (cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets))
         return partial(chain_numba.lesson, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
+
+    def has_fused_update(self, corpus: Batch) -> bool:
+        return self.tables is not None and type(corpus.inputs) is Bags and not corpus.extras
+
+    def fused_update(
+        self,
+        weights: Tensor,
+        corpus: Batch,
+        examples: Tensor,
+        offsets: Tensor,
+        capacity: int,
+        margin: float,
+        draws: tuple[Tensor, Tensor] | None,
+    ) -> tuple[Tensor, Update]:
+        from vptorch.ops import chain_triton
+
+        source = cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets
+        tables = chain_triton.Tables(self.parts_of, self.contexts.ids, self.forbidden)
+        return chain_triton.fused_update(
+            source, examples, offsets, capacity, weights, self.features, tables, margin, draws
+        )
 
     @property
     def width(self) -> int:
@@ -115,7 +137,7 @@ class Chain(Structure):
 
     def of_parts(self, scores: Tensor) -> Tensor:
         """Part scores (..., columns) to the scores of tags or, if crossed, states."""
-        return scores if self.whole else scores @ self.parts.T
+        return scores if self.whole else product(scores, self.parts.T)
 
     def emissions(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         """(tokens, groups, tags), where there is one group, or one per previous tag."""
@@ -123,7 +145,7 @@ class Chain(Structure):
         if "pairs" not in batch.extras:
             return emissions
         pairs = Bags(batch.extras["pairs"]) @ shared[self.context_rows :].reshape(-1, self.columns**2)
-        return self.parts @ self.of_parts(pairs.unflatten(1, (self.columns, self.columns))) + emissions
+        return product(self.parts, self.of_parts(pairs.unflatten(1, (self.columns, self.columns)))) + emissions
 
     def steps(self, shared: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Transitions (states, tags), start (states,) and end (states,), with −inf where the grammar forbids."""
@@ -138,17 +160,17 @@ class Chain(Structure):
 
     def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         emissions, *steps = self.lattice(scores, shared, batch)
-        return best_paths(emissions, batch.offsets, None, *steps)[0]
+        return search_by(self.backend)(emissions, batch.offsets, None, *steps)[0]
 
     def contrast(self, scores: Tensor, shared: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
         """With partial labels, gold is the best path that agrees with them."""
         emissions, steps, gold = self.emissions(scores, shared, batch), self.steps(shared), batch.targets
         if "allowed" in batch.extras:
-            gold = best_paths(_only(emissions, batch), batch.offsets, None, *steps)[0]
+            gold = search_by(self.backend)(_only(emissions, batch), batch.offsets, None, *steps)[0]
             emissions = emissions.sub_(batch.extras["allowed"][:, None] * margin)
         else:
             emissions = lower_gold(emissions, gold, margin)
-        return gold, best_paths(emissions.flatten(1), batch.offsets, None, *steps)[0]
+        return gold, search_by(self.backend)(emissions.flatten(1), batch.offsets, None, *steps)[0]
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         borders = boundaries(batch.offsets, len(gold))
@@ -182,7 +204,7 @@ class Chain(Structure):
         counts = signs.new_zeros(self.states + 2, kinds)
         counts.view(-1).index_add_(0, edges.flatten(), signs.flatten())
         counts[-1].index_add_(0, emitted.flatten(), (signs * last).flatten())
-        counts = counts.float() if self.whole else counts.float() @ self.parts
+        counts = counts.float() if self.whole else product(counts.float(), self.parts)
         updates.append(self.contexts.direction(counts, most and self.columns).shifted(first_shared))
 
         if "pairs" in batch.extras:
@@ -199,7 +221,7 @@ class Chain(Structure):
     def best_legal(self, gains: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The legal, allowed paths with the largest sums of `gains` (tokens, tags), and those sums."""
         legal = (penalty.to(gains) for penalty in (self.forbid_step, self.forbid_start, self.forbid_end))
-        return best_paths(_only(gains[:, None], batch), batch.offsets, None, *legal)
+        return search_by(self.backend)(_only(gains[:, None], batch), batch.offsets, None, *legal)
 
 
 def _only(emissions: Tensor, batch: Batch) -> Tensor:

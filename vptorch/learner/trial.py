@@ -1,0 +1,51 @@
+"""A sample of a learner's own problem, on which a card's kernels are tried before they train."""
+
+import copy
+
+import torch
+
+from vptorch.learner.learner import Learner
+from vptorch.learner.noise import Dropout
+from vptorch.ops.matrices import Update
+from vptorch.ops.selfcheck import assert_same, whole_numbers
+from vptorch.structures.base import Structure
+from vptorch.structures.batch import Batch
+
+SAMPLE_ITEMS = 24
+CPU = torch.device("cpu")
+
+
+def sample_problem(structure: Structure, corpus: Batch) -> tuple[Structure, Batch]:
+    """On the CPU: the first items of a corpus, and a copy of the structure with only the features that they have."""
+    sample, structure = corpus.first_items(SAMPLE_ITEMS).to(CPU), copy.copy(structure)
+    structure.to(CPU)
+    used, inputs = sample.inputs.compact()
+    if used is not None:
+        structure.features = len(used)
+    return structure, sample.reading(inputs)
+
+
+def check_fused_update(learner: Learner, corpus: Batch) -> None:
+    """A structure's fused update against its definition."""
+    device, margin = corpus.offsets.device, learner.rule.margin
+    structure, sample = sample_problem(learner.structure, corpus)
+    [weights] = whole_numbers(torch.float32, structure.shape)
+    weights[[0, structure.features]] = 0  # these rows pad
+    batch, draws = sample, None
+    if learner.dropout is not None:
+        dropout = Dropout(learner.rule.dropout, 0, CPU)
+        batch = sample.reading(sample.inputs.thinned(dropout.noise(0)))
+        draws = dropout.cycle.to(device), corpus.offsets.new_zeros(())
+
+    def summed(update: Update) -> torch.Tensor:
+        return torch.zeros_like(weights).view(-1).index_add_(0, *update.nonzero())
+
+    structure.backend = "torch"
+    gold, predicted = structure.contrast(*structure.score(weights, batch), batch, margin)
+    expected = (gold != predicted).sum(), summed(structure.direction(batch, gold, predicted))
+    structure.to(device)
+    on_card, examples = sample.to(device), torch.arange(len(sample), device=device)
+    wrong, (cells, values) = structure.fused_update(
+        weights.to(device), on_card, examples, on_card.offsets, SAMPLE_ITEMS + 1, margin, draws
+    )
+    assert_same((wrong, summed(Update(cells.cpu(), values.cpu()))), expected)
