@@ -8,7 +8,7 @@ Their tensors report the device and hold real values. They keep the rules that a
 - new memory holds rubbish, and a kernel stays within its arguments;
 - float32 products round to TF32 when that is allowed, and the Apple GPU has no float64.
 
-Triton kernels run in Triton's interpreter. Streams, races between threads and NCCL are not modelled.
+Triton kernels run in Triton's interpreter. Streams, races between threads, NCCL and sparse tensors are not modelled.
 `install` cannot be undone, so it belongs in a process of its own.
 """
 
@@ -42,6 +42,7 @@ class State:
     current_card: int = 0
     capture: "Graph | None" = None
     forbid_waiting: bool = False
+    in_backward: bool = False
     replays: int = 0
     launches: list = field(default_factory=list)  # the names of the kernels that have run
 
@@ -67,9 +68,15 @@ class DeviceTensor(torch.Tensor):
         if device.type == "mps" and held.dtype == torch.float64:
             raise TypeError("the MPS framework doesn't support float64")
         with torch.inference_mode(held.is_inference()):
-            tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, device=device, **layout)
-        tensor.held = held
+            # Autograd's engine would ask the driver for a gradient's stream, so it is told that they lie on the CPU.
+            reported = CPU if state.in_backward else device
+            tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, device=reported, **layout)
+        tensor.held, tensor.place = held, device
         return tensor
+
+    device = property(lambda self: self.place)
+    is_cuda = property(lambda self: self.place.type == "cuda")
+    is_cpu = False
 
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
@@ -97,6 +104,9 @@ class DeviceTensor(torch.Tensor):
     def __format__(self, spec):
         return format(self.held, spec)
 
+    def __deepcopy__(self, memo):
+        return self.detach().clone().requires_grad_(self.requires_grad)
+
     def __reduce_ex__(self, protocol):
         return self.held.__reduce_ex__(protocol)
 
@@ -112,6 +122,8 @@ def result_device(operation, args, kwargs, tensors):
     kind = operation.overloadpacket
     devices = {tensor.device for tensor in tensors if isinstance(tensor, DeviceTensor)}
     from_host = [tensor for tensor in tensors if not isinstance(tensor, DeviceTensor)]
+    if state.in_backward and devices:  # torch's own formulas make tensors where they think that the gradient lies
+        return devices.pop()
     if kind in COPIES:
         target = kwargs.get("device") or args[0].device
         if from_host or target == CPU:
@@ -206,6 +218,8 @@ class Functions(TorchFunctionMode):
         if function in (torch.tensor, torch.as_tensor) and kwargs.get("device") is not None:
             device = kwargs.pop("device")
             return function(*args, **kwargs).to(device)
+        if function is torch.nn.functional.embedding_bag:  # a simulated tensor cannot be sparse, so its gradient is dense
+            kwargs["sparse"] = False
         if function is torch._VF.lstm:  # a card has a fused cell for it
             outputs = function(*tree_map(lambda x: x.cpu() if isinstance(x, DeviceTensor) else x, args))
             return tuple(output.to(args[0].device) for output in outputs)
@@ -318,6 +332,17 @@ def lend_device_guards():
     guards[cuda] = guards[mps] = guards[cpu]
 
 
+def marking_backward(backward):
+    def marked(*args, **kwargs):
+        state.in_backward = True
+        try:
+            return backward(*args, **kwargs)
+        finally:
+            state.in_backward = False
+
+    return marked
+
+
 def nothing(*args, **kwargs):
     pass
 
@@ -347,6 +372,7 @@ def install():
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     torch._has_compatible_shallow_copy_type = lambda *_: False
     torch.autograd.set_multithreading_enabled(False)
+    torch.autograd.backward = marking_backward(torch.autograd.backward)
     torch.accelerator.is_available = lambda: False
     torch.optim.Optimizer._accelerator_graph_capture_health_check = nothing
     torch.optim.Optimizer._cuda_graph_capture_health_check = nothing

@@ -24,6 +24,7 @@ COMMANDS = {
     "score": "compare gold and predicted tags, as conlleval does",
     "inspect": "show what a model has learnt, and why a token got its tag",
     "compare": "train several taggers on the same data and report on them",
+    "doctor": "check and time this machine's CPU and GPUs, for a bug report",
 }
 USAGE = f"""usage: vptorch COMMAND [options]
 

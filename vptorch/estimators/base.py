@@ -7,8 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from vptorch.data.files import Source
-from vptorch.errors import InputError, check_count
+from vptorch.errors import InputError, check_choice, check_count
 from vptorch.ops.memory import torch_device
+from vptorch.ops.operators import BACKENDS
 from vptorch.ops.state import isolated
 from vptorch.tasks.model import Model
 from vptorch.tasks.saving import load_model, save_model
@@ -23,6 +24,7 @@ class Estimator(BaseEstimator):
     batch_size: int | None
     shuffle: bool
     device: str
+    backend: str
     model_: Model
 
     @isolated
@@ -40,7 +42,8 @@ class Estimator(BaseEstimator):
         epochs = self.epochs if epochs is None else epochs
         check_count("epochs", epochs)
         check_count("patience", patience)
-        module = PerceptronModule(**self._own(vars(self), {field.name for field in fields(Settings)} - {"device"}))
+        settings = self._own(vars(self), {field.name for field in fields(Settings)} - {"device"})
+        module = PerceptronModule(**settings, backend=self.backend)
         module.initial, module.resumable, keeper = initial, False, KeepBest(patience)
         options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
         data = PerceptronDataModule.from_examples(examples, validation, task=self._task, **options)
@@ -61,8 +64,11 @@ class Estimator(BaseEstimator):
     def _model(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit or load first")
-        there = self.device == "cpu" and self.model_.averaged.is_cpu
-        return self.model_ if there else self.model_.to(torch_device(self.device))
+        model = self.model_
+        if self.backend != model.task.structure.backend:
+            check_choice("backend", self.backend, BACKENDS)
+            model.using(self.backend)
+        return model if self.device == "cpu" and model.averaged.is_cpu else model.to(torch_device(self.device))
 
     def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
         """Write the model to a folder. If that fails, a model that was there before is still whole.

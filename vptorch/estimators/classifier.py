@@ -43,11 +43,13 @@ class Classifier(ClassifierMixin, VectorEstimator):
         dropout: float | None = None,
         damping: float | None = None,
         shuffle: bool = True,
+        backend: str = "auto",
     ) -> None:
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.fit_intercept = fit_intercept
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
+        self.backend = backend
 
     @property
     def classes_(self) -> NDArray:

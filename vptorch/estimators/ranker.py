@@ -37,10 +37,12 @@ class Ranker(VectorEstimator):
         dropout: float | None = None,
         damping: float | None = None,
         shuffle: bool = True,
+        backend: str = "auto",
     ) -> None:
         self.update = update
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
+        self.backend = backend
 
     def _examples(self, X: Any, y: Any, qid: Any, fitting: bool = False) -> Vectors:
         grades, queries = (None if values is None else np.asarray(as_array(values)) for values in (y, qid))

@@ -46,8 +46,9 @@ class FixedSteps:
     Whatever changes between steps is copied into tensors that the graphs read: the examples and the learner's counters.
     """
 
-    def __init__(self, learner: Learner, corpus: Batch, graphs: bool, checked: bool = True) -> None:
-        """`checked` is false only for the check of replays itself."""
+    def __init__(self, learner: Learner, corpus: Batch, graphs: bool, on_trial: bool = False) -> None:
+        """A fault in the graphs turns them off, except `on_trial`, where it raises."""
+        self._on_trial = on_trial
         self.learner, self.corpus, self.device = learner, corpus, corpus.offsets.device
         self._lengths = corpus.offsets.diff()
         self._votes, self._first_draw = learner.records.new_zeros(()), corpus.offsets.new_zeros(())
@@ -59,7 +60,7 @@ class FixedSteps:
             (learner.structure.columns, learner.structure.width, learner.dropout is None),
             partial(check_fused_update, learner, corpus),
         )
-        self._graphs = bool(graphs) and (not checked or self._replays_agree())
+        self._graphs = graphs and (on_trial or self._replays_agree())
         if self._graphs:
             self._stream, self._pool = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
 
@@ -93,8 +94,9 @@ class FixedSteps:
         outcome = self._advance(*shape)
         # The definitions wait for the host, which a capture forbids.
         if self._graphs and kernels_usable(self.device) and len(self._replays) < MAX_GRAPHS:
-            fault = fault_in(partial(self._capture, shape))
-            if fault:
+            if self._on_trial:
+                self._capture(shape)
+            elif fault := fault_in(partial(self._capture, shape)):
                 self._graphs = False
                 self._give_up_graphs(f"a step could not be captured ({fault})")
         return outcome
@@ -123,7 +125,7 @@ def check_replays(learner: Learner, corpus: Batch) -> None:
     on_card, items = sample.to(device), len(sample.inputs)
     for graphs in (False, True):
         trial = Learner(structure, learner.rule, learner.recorder is not None, 0, device)
-        steps = FixedSteps(trial, on_card, graphs, checked=False)
+        steps = FixedSteps(trial, on_card, graphs, on_trial=True)
         for turn in range(3):
             steps.learn(torch.arange(len(sample), device="cpu").roll(turn).to(device), items)
         results.append([trial.weights.cpu(), trial.records[:, 0].cpu()])

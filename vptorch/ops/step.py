@@ -8,10 +8,8 @@ from torch import Tensor
 from vptorch.ops import selfcheck, step_torch
 from vptorch.ops.matrices import Update
 from vptorch.ops.step_numba import step_cells
-from vptorch.ops.step_torch import GRID, exact_sums
+from vptorch.ops.step_torch import GRID
 from vptorch.ops.trust import trusted
-
-__all__ = ["GRID", "exact_sums", "step"]
 
 
 def step(

@@ -108,6 +108,10 @@ class Model(BaseModel):
             self.history = self.history and self.history.to(device)
         return self
 
+    def using(self, backend: str) -> Self:
+        self.task.structure.backend = backend
+        return self
+
     def weights(self, mode: str) -> Tensor:
         """The one table that a mode predicts with. "sampled" draws anew at every call."""
         if mode == "averaged":

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from vptorch.errors import InputError
 from vptorch.ops.matrices import Update
-from vptorch.ops.step import exact_sums
+from vptorch.ops.step_torch import exact_sums
 
 
 def share(count: int, rank: int, ranks: int) -> slice:
@@ -32,7 +32,7 @@ class Exchange:
         self.bytes_sent = 0
 
     def __call__(self, update: Update) -> Update:
-        cells, values = update
+        cells, values = update.nonzero()
         if len(cells):
             cells, places = cells.unique(return_inverse=True)
             values = exact_sums(values, places, len(cells))

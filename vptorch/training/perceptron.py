@@ -12,9 +12,11 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool
 from vptorch.errors import InputError, check_choice
-from vptorch.learner.capture import FixedSteps, cuda_graph
+from vptorch.learner.capture import FixedSteps
 from vptorch.learner.learner import BYTES_PER_CELL, Learner
 from vptorch.ops.memory import check_fits
+from vptorch.ops.operators import BACKENDS
+from vptorch.ops.trust import kernels_usable
 from vptorch.tasks.base import Codec, Corpus, Task, task_named
 from vptorch.tasks.model import BaseModel, Model
 from vptorch.tasks.saving import describe, load_model, rebuild
@@ -69,6 +71,7 @@ class PerceptronModule(TrainingModule):
         fit_intercept: Classification: give a linear model a bias.
         update: Ranking: "graded" corrects the whole order, "classic" the first place alone.
         cuda_graphs: On one GPU, replay steps from CUDA graphs.
+        backend: "auto" runs the device's kernels, and "torch" only the tensor operations that define them.
     """
 
     learner_name = "perceptron"
@@ -101,6 +104,7 @@ class PerceptronModule(TrainingModule):
         fit_intercept: bool = True,
         update: str = "graded",
         cuda_graphs: bool = True,
+        backend: str = "auto",
     ) -> None:
         super().__init__()
         # Functions have no place in a checkpoint. Left to find the frame, Lightning ties all callers into a cycle.
@@ -112,7 +116,8 @@ class PerceptronModule(TrainingModule):
         given |= {"seed": seed_or_global(seed), "transforms": transforms}
         self.settings = Settings(**given)
         check_choice("mode", mode, MODES)
-        self.mode, self.max_voters, self.cuda_graphs = mode, max_voters, cuda_graphs
+        check_choice("backend", backend, BACKENDS)
+        self.mode, self.max_voters, self.cuda_graphs, self.backend = mode, max_voters, cuda_graphs, backend
         #: The model to start from; `warm_start` names its folder.
         self.initial: BaseModel | None = None
         # The weights are no parameters or buffers, so no cast can reach them; checkpoints get them as extra state.
@@ -135,7 +140,7 @@ class PerceptronModule(TrainingModule):
             if self.task is None or self.learner is None:
                 raise InputError("this module has not been trained: fit it, or give a checkpoint")
             self._model = Model.of(self.task, self.learner, self._schedule)
-        return self._model
+        return self._model.using(self.backend)
 
     def _initial_model(self) -> BaseModel | None:
         if self.initial is None and self.hparams["warm_start"] is not None:
@@ -205,6 +210,7 @@ class PerceptronModule(TrainingModule):
         self.task, self.learner, self._model = task, None, None
         check_fits(task.structure.shape[0] * task.structure.columns * BYTES_PER_CELL, self.device, task.remedy)
         task.to(self.device)
+        task.structure.backend = self.backend
         with torch.inference_mode(False):  # a checkpoint may be loaded for validation and trained on afterwards
             self.learner = Learner(task.structure, task.rule(), task.settings.vote, task.settings.seed, self.device)
             if state is not None:
@@ -257,11 +263,12 @@ class PerceptronModule(TrainingModule):
             return learner.learn_each(corpus[examples])
         if learner.exchange is not None:
             return learner.learn(corpus, examples, share(len(examples), self.global_rank, self.trainer.world_size))
-        if examples.is_cpu or not corpus.inputs.regular:  # on the CPU, touching only wrong items is faster
+        # Fixed shapes pay only where nothing waits for the host; elsewhere it is faster to touch the wrong items alone.
+        if not (self.backend == "auto" and kernels_usable(self.device) and corpus.inputs.regular):
             return learner.learn(corpus, examples)
         if self._fixed is None or self._fixed.corpus is not corpus:
             graphs = self.cuda_graphs and not isinstance(self._corpus, Spool)
-            self._fixed = FixedSteps(learner, corpus, cuda_graph if graphs else None)
+            self._fixed = FixedSteps(learner, corpus, graphs)
         return self._fixed.learn(examples, items)
 
     def on_train_epoch_end(self) -> None:

@@ -1,0 +1,136 @@
+"""What `vptorch doctor` finds: versions, the checks that a card gets at first use, and short timings."""
+
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from importlib import metadata
+from typing import NamedTuple
+
+import torch
+
+import vptorch
+from vptorch.data.sentences import text_of
+from vptorch.learner.capture import check_replays
+from vptorch.learner.learner import Learner
+from vptorch.learner.trial import check_fused_update
+from vptorch.ops import selfcheck
+from vptorch.ops.trust import fault_in
+from vptorch.structures.batch import Batch
+from vptorch.tasks.settings import Settings
+from vptorch.tasks.tagging import Tagging
+from vptorch.training.datamodule import SAMPLE
+
+LIBRARIES = ("torch", "triton", "pytorch-lightning", "numba", "numpy")
+TIMED_LATTICE = (32, 128, 17)
+TIMED_SENTENCES = 3000
+
+
+class Finding(NamedTuple):
+    subject: str
+    result: str
+    sound: bool = True
+
+
+def software() -> list[str]:
+    def version(library: str) -> str:
+        try:
+            return f"{library} {metadata.version(library)}"
+        except metadata.PackageNotFoundError:
+            return f"no {library}"
+
+    if torch.version.cuda is None:
+        cuda = "this build of torch has no CUDA"
+    else:
+        cuda = f"torch is built for CUDA {torch.version.cuda}"
+    return [
+        f"vptorch {vptorch.__version__}, Python {platform.python_version()}, {platform.platform()}",
+        ", ".join(map(version, LIBRARIES)),
+        f"{cuda}, and finds {torch.cuda.device_count()} card(s)",
+    ]
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cpu":
+        return f"cpu: {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} thread(s)"
+    (major, minor), (free, total) = torch.cuda.get_device_capability(device), torch.cuda.mem_get_info(device)
+    memory = f"{free / 1e9:.1f} of {total / 1e9:.1f} GB free"
+    return f"{device}: {torch.cuda.get_device_name(device)}, sm_{major}{minor}, {memory}"
+
+
+def examine(device: torch.device) -> Iterator[Finding]:
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        if device.type == "cuda":
+            yield from _checks(device)
+        yield from _timings(device)
+
+
+def _checked(subject: str, *checks: Callable[[], None]) -> Finding:
+    began = time.perf_counter()
+    for check in checks:
+        if fault := fault_in(check):
+            return Finding(subject, f"FAILED: {fault}", False)
+    return Finding(subject, f"ok in {time.perf_counter() - began:.2f} s")
+
+
+def _checks(device: torch.device) -> Iterator[Finding]:
+    """The times include compiling, unless Triton's cache has the kernel."""
+    real, (learner, corpus) = torch.float32, _sample_learner(device)
+    kernels = {
+        "Viterbi in registers": [
+            partial(selfcheck.search, device, real, 17, 17, 17, False),
+            partial(selfcheck.search_padded, device, real, 17, True),
+        ],
+        "Viterbi in tiles": [partial(selfcheck.search, device, real, 81, 9, 9, False)],
+        "forward-backward": [
+            partial(selfcheck.log_partition, device, real, 17, True),
+            partial(selfcheck.expected_counts, device, real, 17, True),
+        ],
+        "the step": [
+            partial(selfcheck.step, device, torch.int32, torch.int8, False),
+            partial(selfcheck.step, device, torch.int64, real, True),
+        ],
+        "the fused update": [partial(check_fused_update, learner, corpus)],
+    }
+    sound = True
+    for subject, checks in kernels.items():
+        yield (finding := _checked(subject, *checks))
+        sound = sound and finding.sound
+    if sound:
+        yield _checked("CUDA graphs", partial(check_replays, learner, corpus))
+    else:
+        yield Finding("CUDA graphs", "not checked, since they need the kernels")
+
+
+def _sample_learner(device: torch.device) -> tuple[Learner, Batch]:
+    task, corpus = Tagging.fit(text_of(*vptorch.read_conll(SAMPLE / "train.txt")), Settings())
+    assert isinstance(corpus, Batch)
+    task.to(device)
+    return Learner(task.structure, task.rule(), False, 0, device), corpus.to(device)
+
+
+def _timings(device: torch.device) -> Iterator[Finding]:
+    def timed(subject: str, function: Callable[[], object], repeats: int) -> Finding:
+        """The best time after a first call."""
+        times = []
+        for _ in range(repeats + 1):
+            began = time.perf_counter()
+            function()
+            if device.type == "cuda":
+                torch.cuda.synchronize(device)
+            times.append(time.perf_counter() - began)
+        return Finding(subject, f"{1000 * min(times[1:]):.3f} ms")
+
+    head, shape = vptorch.nn.CRF(TIMED_LATTICE[2]).to(device), " x ".join(map(str, TIMED_LATTICE))
+    emissions = torch.randn(TIMED_LATTICE).to(device).requires_grad_()
+    tags = head.decode(emissions)
+    yield timed(f"CRF.decode, {shape}", partial(head.decode, emissions), 3)
+    yield timed(f"CRF.loss and backward, {shape}", lambda: head.loss(emissions, tags).backward(), 3)
+
+    X, y = (
+        [rows[number % len(rows)] for number in range(TIMED_SENTENCES)]
+        for rows in vptorch.read_conll(SAMPLE / "train.txt")
+    )
+    tagger = vptorch.Tagger(epochs=2, device=str(device))
+    yield timed(f"Tagger.fit, 2 epochs of {sum(map(len, X)):,} tokens", partial(tagger.fit, X, y), 1)
