@@ -369,8 +369,7 @@ def install():
     torch.cuda.CUDAGraph, torch.cuda.Stream, torch.cuda.stream = Graph, Stream, contextlib.nullcontext
 
     # Modules, autograd and optimizers would otherwise ask the missing driver.
-    torch.__future__.set_overwrite_module_params_on_conversion(True)
-    torch._has_compatible_shallow_copy_type = lambda *_: False
+    torch._has_compatible_shallow_copy_type = lambda old, new: old.device == new.device
     torch.autograd.set_multithreading_enabled(False)
     torch.autograd.backward = marking_backward(torch.autograd.backward)
     torch.accelerator.is_available = lambda: False

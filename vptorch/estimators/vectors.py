@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from vptorch.data.files import Source
-from vptorch.data.vectors import Vectors
+from vptorch.data.vectors import Vectors, check_sparse
 from vptorch.estimators.base import Estimator
 
 
@@ -32,6 +32,7 @@ class VectorEstimator(Estimator):
         """scikit-learn's checks of shapes and column names. `Vectors` checks the values."""
         if not fitting:
             self._model  # noqa: B018 - raises unless fitted
+        check_sparse(X, "X")
         options = {"accept_sparse": "csr", "dtype": [np.float32, np.float64], "ensure_all_finite": False}
         return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
 

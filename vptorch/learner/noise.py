@@ -1,5 +1,6 @@
 """Random draws that are the same on every device: the order of examples, and feature dropout."""
 
+import math
 from functools import partial
 
 import torch
@@ -32,7 +33,7 @@ class Dropout:
     """
 
     def __init__(self, rate: float, seed: int, device: torch.device) -> None:
-        self.cycle = ((scrambled(PERIOD, ~seed, device) & 0xFFFF) >= rate * 0x10000).int()
+        self.cycle = ((scrambled(PERIOD, ~seed, device) & 0xFFFF) >= math.ceil(rate * 0x10000)).int()
         self._repeated = self.cycle
 
     def first_draw(self, examples: int) -> int:
