@@ -16,6 +16,7 @@ SECTIONS = {
     "decoders": "decoders.on_the_cpu",
     "features": "features.every_feature",
     "limits": "limits.limits",
+    "cuda-counts": "cuda_counts.counts",
     "streaming": "scale.streaming",
     "ranks": "scale.ranks",
     "killed": "scale.killed",

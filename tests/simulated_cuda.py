@@ -218,7 +218,9 @@ class Functions(TorchFunctionMode):
         if function in (torch.tensor, torch.as_tensor) and kwargs.get("device") is not None:
             device = kwargs.pop("device")
             return function(*args, **kwargs).to(device)
-        if function is torch.nn.functional.embedding_bag:  # a simulated tensor cannot be sparse, so its gradient is dense
+        if (
+            function is torch.nn.functional.embedding_bag
+        ):  # a simulated tensor cannot be sparse, so its gradient is dense
             kwargs["sparse"] = False
         if function is torch._VF.lstm:  # a card has a fused cell for it
             outputs = function(*tree_map(lambda x: x.cpu() if isinstance(x, DeviceTensor) else x, args))

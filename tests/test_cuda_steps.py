@@ -5,6 +5,7 @@ import simulated_cuda
 import torch
 from cards import CARD, simulated
 from oracles import random_corpus
+from step_cost import step_cost
 from test_learner import PROBLEMS
 
 import vptorch
@@ -164,3 +165,12 @@ def test_the_current_card_is_used_and_stays_current():
         assert tagger(device="cuda").model_.device == torch.device("cuda:1")
         assert tagger(device="cuda:0").model_.device == CARD
         assert simulated_cuda.state.current_card == 1
+
+
+@simulated
+def test_a_default_step_is_lean():
+    cost = step_cost(*random_corpus(0, 24, ["O", "B-x", "I-x", "B-y"], 4), batch_size=22)
+    assert cost["device operations"] <= 12
+    assert cost["temporary bytes a token"] <= 1500
+    assert cost["of which in row 0"] == 0
+    assert 0 < cost["wrong tokens"] < cost["tokens"]
