@@ -24,7 +24,7 @@ class Estimator(BaseEstimator):
     batch_size: int | None
     shuffle: bool
     device: str
-    backend: str = "auto"
+    backend: str
     model_: Model
 
     @isolated

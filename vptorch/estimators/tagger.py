@@ -44,7 +44,7 @@ class Tagger(Estimator):
         epochs: Passes over the training data.
         batch_size: Sentences per update. By default it follows the size of the corpus.
         shuffle: Whether each epoch takes the sentences in a new order.
-        device: "cpu", "cuda" or "cuda:N".
+        device: "cpu", "cuda" for the current card, or "cuda:N".
 
     The other arguments are those of `vptorch.training.PerceptronModule`.
     """
@@ -75,13 +75,14 @@ class Tagger(Estimator):
         transforms: dict[str, Any] | None = None,
         encoder: str | None = None,
         encoder_layers: list[int] | None = None,
+        backend: str = "auto",
     ) -> None:
         self.features, self.order, self.min_count = features, order, min_count
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts
         self.table_size, self.transforms = table_size, transforms
-        self.encoder, self.encoder_layers = encoder, encoder_layers
+        self.encoder, self.encoder_layers, self.backend = encoder, encoder_layers, backend
 
     def _text(self, X: Sentences, vectors: Any = None, forced: Tags | None = None) -> Text:
         """Sentences for the fitted model to tag."""
@@ -168,7 +169,7 @@ class Tagger(Estimator):
     def _predict_few(self, X: Any) -> list[Any] | None:
         if (model := self._model) is not self._single[0]:
             self._single = model, SentenceTagger.of(model)
-        if (tag := self._single[1]) is None or not model.averaged.is_cpu:
+        if (tag := self._single[1]) is None or not model.averaged.is_cpu or self.backend == "torch":
             return None
         tags = Predictions(map(tag, X))
         return None if None in tags else tags

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from vptorch.ops.checks import check_path_count, check_reachable, checked_lattice
 from vptorch.ops.packing import offsets_of, padded_groups
-from vptorch.ops.viterbi import best_paths, forward_scores
+from vptorch.ops.viterbi import forward_scores_by, search_by
 from vptorch.ops.viterbi_torch import GROUP_SCORES
 
 TRIM_FROM = 64  # ends; a narrower beam is not worth the wait for a device to count those that exist
@@ -74,11 +74,11 @@ def _walk_back(
 
 
 def kbest_beams(
-    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int
+    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int, backend: str = "auto"
 ) -> Iterator[Beam]:
     """Unchecked search over packed sentences, leaving out empty ones. A beam grows only as paths are found."""
-    forward = forward_scores(emissions, offsets, transitions, start)
-    best = best_paths(emissions, offsets, None, transitions, start, end)[1]
+    forward = forward_scores_by(backend)(emissions, offsets, transitions, start)
+    best = search_by(backend)(emissions, offsets, None, transitions, start, end)[1]
     for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // (k * transitions.shape[1])):
         tokens, live = ((offsets[sentences] + offsets[sentences + 1] - 1)[:, None] - tokens).flip(1), live.flip(1)
         tags, lags = _walk_back(forward, tokens, live, transitions.contiguous(), end, k)

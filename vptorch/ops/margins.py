@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vptorch.ops.viterbi import forward_scores
+from vptorch.ops.viterbi import forward_scores_by
 
 
 class Copies(NamedTuple):
@@ -31,9 +31,11 @@ class Copies(NamedTuple):
         )
 
 
-def shortfalls(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor) -> Tensor:
+def shortfalls(
+    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, backend: str = "auto"
+) -> Tensor:
     """(tokens, tags): how far the best path with this tag at this token lies below the best path of all."""
-    tags = transitions.shape[1]
+    tags, forward_scores = transitions.shape[1], forward_scores_by(backend)
 
     def mirrored(scores: Tensor) -> Tensor:
         """(..., states) as the reversed sentence numbers them: with the two tags of a pair swapped."""

@@ -1,4 +1,4 @@
-"""Applying an update on the CPU. See `step` for the definition."""
+"""Applying an update on the CPU. See `step_torch` for the definition."""
 
 from typing import Any
 

@@ -42,7 +42,7 @@ def kbest(model: Model, text: Text, k: int, weights: Tensor) -> list[Paths]:
 def _kbest_of_batch(task: Tagging, batch: Batch, k: int, weights: Tensor) -> list[Paths]:
     emissions, transitions, start, end = task.structure.lattice(*task.structure.score(weights, batch), batch)
     found: list[Paths] = [[] if length else [([], 0.0)] for length in batch.offsets.diff().tolist()]
-    for beam in kbest_beams(emissions, batch.offsets, transitions, start, end, k):
+    for beam in kbest_beams(emissions, batch.offsets, transitions, start, end, k, task.structure.backend):
         rows, ranks = (beam.scores > -math.inf).nonzero(as_tuple=True)
         live = beam.live[rows]
         paths = task.outputs(beam.tags[rows, ranks][live].cpu(), Text([], offsets_of(live.sum(1)).cpu()))
@@ -110,8 +110,9 @@ class Margins:
 
         def path_and_gaps(batch: Batch) -> Tensor:
             lattice = chain.lattice(*chain.score(weights, batch), batch)
-            emissions, *steps = lattice if copies is None else copies.lattice(*lattice)
-            return torch.cat([chain.predict(weights, batch)[:, None], shortfalls(emissions, batch.offsets, *steps)], 1)
+            emissions, transitions, start, end = lattice if copies is None else copies.lattice(*lattice)
+            gaps = shortfalls(emissions, batch.offsets, transitions, start, end, chain.backend)
+            return torch.cat([chain.predict(weights, batch)[:, None], gaps], 1)
 
         both = self.model.apply(path_and_gaps, self.text)
         return both[:, 0].long(), both[:, 1:]

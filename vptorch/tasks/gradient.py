@@ -77,6 +77,7 @@ class Network(nn.Module, TextCodec):
     """Text is read in NFC if `normalized`, which models of formats 1 and 2 are not."""
 
     name = "gradient"
+    backend: Any = "auto"
 
     def __init__(
         self, settings: GradientSettings, schema: Schema, resources: encoders.Resources, normalized: bool
@@ -140,7 +141,9 @@ class Network(nn.Module, TextCodec):
     def decode(self, batch: Batch) -> Tensor:
         states, allowed = batch.offsets.new_zeros(len(batch.inputs)), batch.extras.get("allowed")
         for scores, tokens, live in self._padded(batch):
-            states[tokens[live]] = self.head.decode(scores, live, None if allowed is None else allowed[tokens])[live]
+            states[tokens[live]] = self.head.decode(
+                scores, live, None if allowed is None else allowed[tokens], self.backend
+            )[live]
         return states
 
     def description(self) -> State:
@@ -172,6 +175,10 @@ class GradientModel(BaseModel):
 
     def to(self, device: torch.device) -> Self:
         self.task.to(device)
+        return self
+
+    def using(self, backend: str) -> Self:
+        self.task.backend = backend
         return self
 
     def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:

@@ -42,6 +42,10 @@ class BaseModel(ABC):
     def to(self, device: torch.device) -> Self: ...
 
     @abstractmethod
+    def using(self, backend: str) -> Self:
+        """From now on, predict with the device's kernels ("auto") or with their definitions ("torch")."""
+
+    @abstractmethod
     def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
         """A function from a batch on the model's device to its output."""
 

@@ -188,6 +188,7 @@ class PerceptronModule(TrainingModule):
 
     def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, list[Tensor] | None]:
         """The task, its corpus, and any weights and experience to start from."""
+        data.follow(self)  # a checkpoint is restored only after the data module's `setup`
         if (initial := self._initial_model()) is None:
             fit = self.task.refit if self.task and self.task.name == data.task else task_named(data.task).fit
             return *fit(data.required("train"), replace(self.settings, device=self.device)), None
