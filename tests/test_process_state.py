@@ -45,6 +45,7 @@ def setting(change, value, usual):
 TORCH_STATES = {
     "deterministic": lambda: setting(torch.use_deterministic_algorithms, True, False),
     "float64": lambda: setting(torch.set_default_dtype, torch.float64, torch.float32),
+    "bfloat16": lambda: setting(torch.set_default_dtype, torch.bfloat16, torch.float32),
     "inference": torch.inference_mode,
     "no_grad": torch.no_grad,
     "autocast": lambda: torch.autocast("cpu"),

@@ -187,8 +187,8 @@ def _checkpoint_to_resume(command: Command) -> str | None:
     if path != "last":
         return path
     warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")  # `hushed` resets it
-    if getattr(trainer.checkpoint_callback, "dirpath", None):
-        return path
+    if getattr(trainer.checkpoint_callback, "dirpath", None) or "://" in trainer.default_root_dir:
+        return path  # Lightning looks there itself
     newest = newest_checkpoint(trainer)
     if trainer.is_global_zero:
         print(f"Resuming from {newest}" if newest else "There is no checkpoint yet: starting anew", file=sys.stderr)
@@ -206,9 +206,10 @@ def train(command: Command) -> tuple[Any, float]:
     trainer: Any = command.trainer
     data.trainer = trainer
     _check_log_folders(trainer)
+    data.follow(command.saved or module)
+    data.required("train")
     for split in ("validation", "test"):  # a bad file stops the run before it starts
         data.examples(split)
-    data.required("train")
     began = time.perf_counter()
     try:
         trainer.fit(module, datamodule=data, ckpt_path=_checkpoint_to_resume(command), weights_only=True)

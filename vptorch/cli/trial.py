@@ -85,11 +85,11 @@ def main(folder: Path, arguments: list[str]) -> None:
     module.save(folder / "model")
     model = module.model().to(command.trainer.strategy.root_device)
     predicted = model.predict(text, command.model.mode)
-    tags, spans = Column.of(chain(*predicted)), model.task.schema.tagset.scheme != "plain"
+    tags, scheme = Column.of(chain(*predicted)), model.task.schema.tagset.scheme
     result = {
         "split": split,
-        "scores": analyse(text.tags, tags, text.offsets, spans=spans),
-        "counts": counts_by_sentence(text.tags, tags, text.offsets, spans).tolist(),
+        "scores": analyse(text.tags, tags, text.offsets, scheme=scheme),
+        "counts": counts_by_sentence(text.tags, tags, text.offsets, scheme != "plain").tolist(),
         "words": text.by_sentence(text.columns[0].cells() if text.columns else [""] * text.tokens),
         "gold": text.by_sentence(text.tags.cells()),
         "predicted": predicted,

@@ -23,7 +23,7 @@ class StopOnSignal(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._signal, self._handlers = 0, signals.current_handlers()
-        signals.install({number: self._note for number, old in self._handlers.items() if old is not signal.SIG_IGN})
+        signals.install(dict.fromkeys(self._handlers, self._note))
 
     def _note(self, number: int, frame: Any) -> None:
         self._signal = number
