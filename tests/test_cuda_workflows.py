@@ -9,6 +9,7 @@ import torch
 from cards import CARD, simulated
 from oracles import random_corpus
 from pytorch_lightning import Trainer
+from pytorch_lightning.accelerators import MPSAccelerator
 from scipy import sparse
 
 import vptorch
@@ -164,6 +165,19 @@ def test_gradient_training(encoder, tiny_bert):
     assert module.network.head.transitions.any()
     module.save("model")
     assert module.to(CARD).predict(FEW) == GradientModule.load("model").predict(FEW)
+
+
+@simulated
+@pytest.mark.parametrize("encoder", ["sparse", "bilstm"])
+def test_gradient_training_on_an_apple_gpu(encoder, monkeypatch):
+    monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
+    monkeypatch.setattr("lightning_fabric.accelerators.mps.MPSAccelerator.is_available", staticmethod(lambda: True))
+    data = TaggingDataModule.from_examples(text_of(X, Y), text_of(FEW, Y[1:3]), batch_size=3)
+    module = fitted(GradientModule(encoder), data, "mps", 2)
+    assert module.network.head.transitions.any()
+    assert "f1" in module.figures
+    with pytest.raises(vptorch.InputError, match="accelerator='cpu'"):
+        fitted(PerceptronModule(), data, "mps", 2)
 
 
 def test_commands(run, corpus):

@@ -11,7 +11,9 @@ from sklearn.metrics import ndcg_score
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vptorch.data.text import Column
 from vptorch.metrics import RankingMetrics, SpanF1
+from vptorch.metrics.spans import counts_by_sentence
 
 LABELS = ["O", *(f"{letter}-{kind}" for letter in "BIES" for kind in ("x", "creative-work"))]
 
@@ -114,3 +116,8 @@ def test_metrics_need_no_float64_on_the_device():
         ranking.update(np.array([0.5, 0.25]), np.array([0, 1]), [7, 7])
         figures = spans.figures() | ranking.figures()
     assert [(value.is_meta, value.dtype) for value in figures.values()] == [(True, torch.float32)] * 7
+
+
+def test_counts_by_sentence_read_types_without_a_prefix_as_spans():
+    gold, predicted = Column.of(["PER", "PER", "O", "LOC"]), Column.of(["PER", "PER", "O", "O"])
+    assert counts_by_sentence(gold, predicted, torch.tensor([0, 3, 4]), "IO").tolist() == [[1, 1, 1], [0, 0, 1]]

@@ -89,7 +89,7 @@ def main(folder: Path, arguments: list[str]) -> None:
     result = {
         "split": split,
         "scores": analyse(text.tags, tags, text.offsets, scheme=scheme),
-        "counts": counts_by_sentence(text.tags, tags, text.offsets, scheme != "plain").tolist(),
+        "counts": counts_by_sentence(text.tags, tags, text.offsets, scheme).tolist(),
         "words": text.by_sentence(text.columns[0].cells() if text.columns else [""] * text.tokens),
         "gold": text.by_sentence(text.tags.cells()),
         "predicted": predicted,

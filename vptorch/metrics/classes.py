@@ -12,10 +12,10 @@ from torchmetrics import Metric
 from vptorch.data.spans import SCHEMES, SpanReader, check_flat, read_labels
 from vptorch.data.text import Column
 from vptorch.errors import InputError, check_choice, check_count
-from vptorch.metrics.precision import widest_float
 from vptorch.metrics.ranking import ranking_figures
 from vptorch.metrics.spans import count_spans, span_figures
 from vptorch.ops.packing import boundaries, group, offsets_of
+from vptorch.ops.precision import widest_float
 
 Tags = Tensor | Sequence[Sequence[str]]
 RANKING_UNITS = 1 << 36  # in a figure of 1. Whole numbers add up exactly on any device, here to 2^27 queries

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from vptorch.data.spans import SpanReader, Spans
+from vptorch.data.spans import SpanReader, Spans, spelling_of
 from vptorch.data.text import Column
-from vptorch.metrics.precision import widest_float
 from vptorch.ops.packing import boundaries, owners
+from vptorch.ops.precision import widest_float
 
 
 def _marks(predicted: Spans, gold: Spans) -> Tensor:
@@ -31,12 +31,12 @@ def span_figures(counts: Tensor) -> dict[str, Tensor]:
     }
 
 
-def counts_by_sentence(gold: Column, predicted: Column, offsets: Tensor, spans: bool) -> Tensor:
-    """(sentences, 3): correct, predicted and gold spans or, without `spans`, tokens."""
+def counts_by_sentence(gold: Column, predicted: Column, offsets: Tensor, scheme: str) -> Tensor:
+    """(sentences, 3): correct, predicted and gold spans or, for plain tags, tokens."""
     tags = Column.join([predicted, gold])
     guess, right = tags.codes.view(2, -1)
     marks = torch.stack([guess == right, guess >= 0, right >= 0])
-    if spans:
-        reader, first = SpanReader(tags.values), boundaries(offsets, len(right))[:-1]
+    if scheme != "plain":
+        reader, first = SpanReader(tags.values, spelling_of(tags.values, scheme)), boundaries(offsets, len(right))[:-1]
         marks = _marks(reader(guess, first), reader(right, first))
     return offsets.new_zeros(len(offsets) - 1, 3).index_add_(0, owners(offsets), marks.T.long())

@@ -19,7 +19,8 @@ _IMPORT = re.compile(r"^from vptorch\.([\w.]+) import (\([^)]*\)|.*)", re.MULTIL
 
 def enable_caching(compiled: Any) -> None:
     # RuntimeError: no folder can be written to. OSError: there are no source files, as in a zipped package.
-    with suppress(RuntimeError, OSError):
+    # AttributeError: a later Numba keeps its stamp elsewhere, and then follows the kernel's own file.
+    with suppress(RuntimeError, OSError, AttributeError):
         stamp = source_stamp(Path(compiled.py_func.__code__.co_filename))
         compiled.enable_caching()
         compiled._cache._cache_file._source_stamp = stamp, numba.config.BOUNDSCHECK

@@ -17,5 +17,5 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def widest_float(device: torch.device) -> torch.dtype:
-    """The type for long sums. Apple's GPUs have no float64."""
-    return torch.float32 if device.type == "mps" else torch.float64
+    """The type for long sums: float64 where it is sure to exist. Apple's MPS, for one, lacks it."""
+    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
