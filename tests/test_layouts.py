@@ -57,12 +57,17 @@ ORDINARY = {
     "unfamiliar.txt": lines("{word} {tag}", header="Wort Kategorie\n"),
     "unfamiliar.csv": lines("{word};{tag}", header="MOT;ETIQUETTE\n", gap=";\n"),
     "title.tsv": lines("{word}\t{tag}", header="My corpus\n\nword\ttag\n"),
+    "title without a header.txt": lines("{word} {tag}", header="My small corpus\n\n"),
+    "title without a header.csv": lines("{word},{tag}", header="sep=,\nMy corpus,\n"),
+    "quoted tab.tsv": lines('{word}\t{tag}\t"a\tb"', header="word\ttag\tnote\n"),
     "joined files.tsv": lines("{word}\t{tag}", before="word\ttag\n"),
     "empty notes.tsv": lines("{word}\t{tag}\t", header="word\ttag\tnote\n"),
     "links.tsv": lines("{word}\t{tag}{link}"),
     "id.csv": lines("{sentence},{word},{tag}", header="id,word,tag\n", gap=""),
     "id.tsv": lines("{sentence}\t{word}\t{tag}", header="id\tword\ttag\n", gap=""),
     "id last.csv": lines("{word},{tag},u{sentence}", header="word,tag,utterance_id\n", gap=""),
+    "unnamed id last.csv": lines("{word},{tag},part {sentence}", header="word,tag,source\n", gap=""),
+    "documents.csv": lines("{word},{tag}", header="word,tag\n", before="-DOCSTART-,O\n"),
     "id of tokens.csv": lines("{index},{word},{tag}", header="id,word,tag\n", gap=""),
     "id of rows.csv": lines("{count},{word},{tag}", header="id,word,tag\n"),
     "id of documents.csv": lines("1,{word},{tag}", header="id,word,tag\n"),
@@ -154,6 +159,9 @@ AMBIGUOUS = {
     "blank last.txt": lines("{word} {tag} _"),
     "index.conllu": lines("{index}\t{word}\t{tag}"),
     "unfamiliar with ids.csv": lines("{sentence},{word},{tag}", header="Satz,Wort,Klasse\n", gap=""),
+    "many layers.tsv": lines("{word}\t{tag}\t{inner}\t_", header="TOKEN\tNE-COARSE\tNE-NESTED\tMISC\n"),
+    "ten columns.tsv": lines("{index}\t{word}\t_\t{pos}\t_\t_\t0\t_\t_\t{tag}"),
+    "nine columns.tsv": lines("{index}\t{word}\t_\t{pos}\t_\t_\t0\t_\t{tag}"),
     "count.txt": lines("{count} {word} {tag}"),
     "ids without a header.csv": lines("{sentence},{word},{tag}", gap=""),
     "index with a header.tsv": lines("{index}\t{word}\t{tag}", header="Stelle\tWort\tKategorie\n"),
@@ -180,6 +188,7 @@ def test_ambiguous_files_are_refused_with_options_that_work(name, run):
     run("fit", "--data.train", name, *command, "--output", "model")
     assert Tagger.load("model").predict(WORDS) == TAGS
     assert "FB1: 100.00" in run("score", stdin=run("predict", "model", name))
+    assert "FB1: 100.00" in run("score", stdin=run("predict", "model", name, "--margins"))
 
 
 @pytest.mark.parametrize(

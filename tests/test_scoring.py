@@ -218,3 +218,47 @@ def test_tags_stay_text_in_a_spreadsheet(run, tag):
     assert row["predicted"] == row["best1"] == "'" + tag
     assert re.fullmatch(r"-?\d+\.\d+", row["score2"])
     assert "100.00%" in run("score", stdin=tagged)
+
+
+def test_a_file_that_is_tagged_twice_keeps_its_gold_column(run):
+    run("fit", "--data.train", written(lines("{word} {tag}", copies=4)), "--output", "model")
+    tagged = run("predict", "model", stdin=lines("{word} {tag}").replace("Bo B-PER", "Bo O"))
+    assert run("score", stdin=run("predict", "model", stdin=tagged)) == run("score", stdin=tagged)
+
+
+def test_lemmas_are_not_taken_for_features(run):
+    assert "50.00%" in run("score", stdin="a\ta\tDT\tDT\n:\t:\tPUNCT\tSYM\n")
+
+
+def test_conllu_is_scored_for_a_model_of_other_files(run):
+    run("fit", "--data.train", written(lines("{word} {pos}", copies=4)), "--output", "model")
+    test = written(lines("{index}\t{word}\t_\tX\t{pos}\t_\t0\tdep\t_\t_").replace("VB\t", "NNP\t"))
+    assert "77.78" in run("score", stdin=run("predict", "model", test))
+    assert "77.78" in run("test", "model", "--data.test", test)
+
+
+@pytest.mark.parametrize("header", ["", "word base tag\n"])
+def test_an_input_is_never_scored_as_gold(run, header):
+    train = written(lines("{word} {tag} {tag}", header=header, copies=4))
+    run("fit", "--data.train", train, "--data.inputs", "[0,1]", "--output", "model")
+    tagged = run("predict", "model", stdin=lines("{word} {tag}", header=header.replace(" tag", "")))
+    assert "Bo B-PER ? B-PER" in tagged
+    assert "name their column with --gold" in run("score", stdin=tagged, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (lines("{index}\t{word}\t{tag}{link}"), ["[1]", 2]),
+        (lines("doc 0 {index} {word} {tag} * - - - A * -", header="#begin document (doc)\n"), ["[3]", 4]),
+    ],
+    ids=["links", "predicates"],
+)
+def test_rows_with_further_cells(run, content, columns):
+    content = re.sub(r"((Bo|sat) .*) -", r"\1 (V*) -", content)
+    run("fit", "--data.train", written(content), "--data.inputs", columns[0], "--data.label", columns[1], "--output=m")
+    test = written(re.sub(r"(Lima\s)B-LOC", r"\1B-PER", content))
+    for flags in ([], FLAGS[1:]):
+        tagged = run("predict", "m", test, *flags)
+        assert all(map(str.startswith, tagged.splitlines(), Path(test).read_text().splitlines()))
+        assert "FB1:  75.00" in run("score", stdin=tagged)

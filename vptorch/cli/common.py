@@ -34,7 +34,7 @@ def add_reader_options(parser: ArgumentParser) -> None:
 def reader_of(options: Any, **more: Any) -> Any:
     """The `Reader` that the options of `add_reader_options` describe, with `more` hints."""
     from vptorch.data.reading import Reader
-    from vptorch.data.sniffing import Hints
+    from vptorch.data.sniffing.head import Hints
 
     header = None if options.header is None else options.header == "true"
     return Reader(options.encoding, Hints(options.format, options.sentence, header, **more))

@@ -25,6 +25,7 @@ def main(arguments: list[str], name: str = "test") -> None:
     split = "test" if name == "test" else "validation"
     arguments = answer_help(arguments, HELP.format(name=name, option=f"--data.{split} FILE"))
     from vptorch.cli.lightning import Command
+    from vptorch.training import PerceptronModule
     from vptorch.training.quiet import hushed
 
     with hushed():
@@ -32,6 +33,8 @@ def main(arguments: list[str], name: str = "test") -> None:
         if (module := command.saved) is None:
             raise InputError(f"name the model first: vptorch {name} MODEL, or give --ckpt_path CHECKPOINT")
         module.mode, module.max_voters, data = command.model.mode, command.model.max_voters, command.datamodule
+        if isinstance(module, PerceptronModule):
+            module.backend = command.model.backend
         schema = getattr(module.model().task, "schema", None)
         data.follow(module)
         examples = data.required(split)

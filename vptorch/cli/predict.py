@@ -26,6 +26,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--forced", metavar="COLUMN", help="a column of tags that the prediction must keep")
     parser.add_argument("--unknown", default="?", help="what stands in that column where the tag is free (?)")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--backend",
+        default="auto",
+        choices=["auto", "torch"],
+        help="torch runs the tensor operations that define the kernels",
+    )
     add_reader_options(parser)
     options = parser.parse_intermixed_args(arguments)
 
@@ -34,7 +40,7 @@ def main(arguments: list[str]) -> None:
     from vptorch.tasks.model import Model
     from vptorch.tasks.saving import load_model
 
-    model = load_model(options.model).to(torch_device(options.device))
+    model = load_model(options.model).to(torch_device(options.device)).using(options.backend)
     if options.seed is not None and isinstance(model, Model):
         model.generator.manual_seed(options.seed)
     wanted = Wanted(**{field.name: getattr(options, field.name) for field in fields(Wanted)})

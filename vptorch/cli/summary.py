@@ -15,9 +15,9 @@ class DataSummary(Callback):
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         schema = getattr(module.starting_task(), "schema", None)
-        if trainer.is_global_zero and schema is not None and schema.layout is not None:
+        if trainer.is_global_zero and schema is not None:
             corpus = trainer.datamodule.examples("train")
-            print(f"{'layout':<12}{printable(_decision(schema.layout))}")
+            print(f"{'layout':<12}{printable(_decision(next(iter(pieces_of(corpus))).layout))}")
             print(f"{'corpus':<12}{printable(_contents(corpus, schema))}", flush=True)
 
 

@@ -16,6 +16,7 @@ from vptorch.errors import InputError
 
 #: Two columns of a few words often agree by chance. With this many different words, they do not.
 TELLING_WORDS = 20
+USUAL_INPUTS = 4  # of more columns before the label, most are other annotation, so only the words are proposed
 
 
 def default_inputs(table: Table, labels: Sequence[int], words: int | None = None) -> list[int]:
@@ -56,6 +57,8 @@ def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:
         return
     label = _likely_label(table, named_inputs, label)
     inputs = named_inputs or safe_inputs(table, [label]) or [first_words(table, [label])]
+    if len(inputs) > USUAL_INPUTS and not named_inputs:
+        inputs = inputs[:1]
     keys, key = [_plain_key(table, at) for at in inputs], _plain_key(table, label)
     listed = shlex.quote(f"[{','.join(map(str, keys))}]")
     columns = "; ".join(_described(table, at) for at in table.sound[:12])
@@ -103,7 +106,9 @@ def _label_fault(table: Table, words: int, label: int, named_inputs: list[int]) 
     others = [at for at in table.sound if at not in (words, label, *named_inputs)]
     if others and set(tags) <= BLANKS - {""}:
         return f"column {key} would be the label, but it holds no tags"
-    if table.by_name and (table.dialect.format != "conllu" or table.names == CONLLU_NAMES):
+    if table.names == CONLLU_NAMES:  # unless it is a column file that happens to have ten columns
+        others = [at for at in others if table.names[at] == "misc"]
+    elif table.by_name and table.dialect.format != "conllu":
         return None  # its name says that it is the label
     if len(tags) <= MAX_TAGS and mark_spans(tags) and tags != ["O"]:
         return None
@@ -182,7 +187,7 @@ def _likely_label(table: Table, named_inputs: list[int], default: int) -> int:
     values = {at: table.columns[at].values for at in columns if not _numbers(table, at)}
     if outside := [at for at in values if "O" in values[at] and len(values[at]) < TELLING_WORDS + table.tokens / 100]:
         return outside[0]
-    values = {at: own for at, own in values.items() if not set(own) <= BLANKS}
+    values = {at: own for at, own in values.items() if len(own) > 1}
     words = named_inputs[0] if named_inputs else first_words(table, [default])
     if default in values and not _holds_words(table, words, default):
         return default

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
-from vptorch.data.spans import mark_spans, split_tag
+from vptorch.data.spans import split_tag
 from vptorch.data.text import Column
 from vptorch.data.unicode import nfc
 from vptorch.ops.packing import boundaries
@@ -23,7 +23,7 @@ INTEGER = re.compile(r"-?\d+(\.0)?")
 BLANKS = {"", "_", "-"}
 #: The types of phrase chunks, which are an ordinary input beside other span tags.
 CHUNK_TYPES = {"np", "vp", "pp", "adjp", "advp", "sbar", "prt", "conjp", "intj", "lst", "ucp", "nc", "vc", "pc"}
-SAMPLE = 200  # tokens that stand for a whole column
+SAMPLE = 100  # tokens that stand for a whole column
 
 _PHRASE = re.compile(r"\S \S+ \S|\w[。，！？]")
 
@@ -32,20 +32,23 @@ def are_integers(values: Collection[str]) -> bool:
     return bool(values) and all(map(INTEGER.fullmatch, values))
 
 
-def _span_tag(tag: str) -> tuple[str, str] | None:
+def span_tag(tag: str) -> tuple[str, str] | None:
+    """The letter and the type of a span tag in any spelling."""
     return split_tag(tag) or split_tag(tag, "X-B")
 
 
 def are_span_tags(values: Collection[str]) -> bool:
     """Whether all values but placeholders are span tags, and some open a span. The word "I" alone is none."""
-    tags = []
+    tags = {}
     for value in values:
-        if _span_tag(value):
-            tags.append(value)
+        if part := span_tag(value):
+            tags[value] = part
         elif value[:1].isalnum():
             return False
-    bare = all(len(tag) == 1 for tag in tags)
-    return mark_spans(tags) and not (bare and (len(tags) == 1 or not "".join(tags).isupper()))
+    letters = {letter for letter, _ in tags.values()}
+    if any(kind for _, kind in tags.values()):
+        return not letters.isdisjoint("BIO")
+    return len(tags) > 1 and not letters.isdisjoint("BI") and "".join(tags).isupper()
 
 
 def types_of(tags: Collection[str]) -> dict[str, str]:
@@ -54,7 +57,7 @@ def types_of(tags: Collection[str]) -> dict[str, str]:
     types = {}
     for tag in tags:
         if tag not in ("O", "o") and re.search(r"[^\W_]", tag):
-            part = _span_tag(tag) if spans else None
+            part = span_tag(tag) if spans else None
             types[tag] = nfc(re.split(r"[-_.:/]", part[1])[0] if part else tag).lower()
     return types
 
@@ -93,7 +96,7 @@ def is_numbering(column: Column, offsets: Tensor) -> bool:
 
 def is_wordlike(cell: str) -> bool:
     """Whether a cell has letters that are not capitals, as words do and most tags do not."""
-    return any(letter.isalpha() and not letter.isupper() for letter in cell)
+    return not cell.isupper() and any(map(str.isalpha, cell))
 
 
 def sample_of(column: Column) -> list[str]:

@@ -27,6 +27,7 @@ class Dialect:
         width: The number of columns.
         patterns: What the cells of some columns match. It tells a comment from a row that starts with `#`.
         ragged: Whether rows may have further cells, which are no columns.
+        fixed: In such a file with predictions, how many columns are a row's first cells. The others are its last.
         multiwords: Whether the first column numbers the words, and rows with a range or a decimal are none.
         ids: The columns in which a new value starts a sentence.
         hidden: Those of `ids` that the header or the user names as ids. They do not count as columns.
@@ -41,6 +42,7 @@ class Dialect:
     width: int = 0
     patterns: Mapping[int, re.Pattern[str]] = field(default_factory=dict)
     ragged: bool = False
+    fixed: int = 0
     multiwords: bool = False
     ids: Sequence[int] = ()
     hidden: Sequence[int] = ()
@@ -50,7 +52,13 @@ class Dialect:
     @property
     def split(self) -> Callable[[str], list[str]]:
         """The function that splits a line of a column file."""
-        return split_spaces if self.delimiter == " " else split_tabs
+        split, fixed, width = split_spaces if self.delimiter == " " else split_tabs, self.fixed, self.width
+
+        def from_both_ends(line: str) -> list[str]:
+            row = split(line)
+            return row[:fixed] + ([""] * width + row[fixed:])[fixed - width :] if len(row) > fixed else row
+
+        return from_both_ends if fixed else split
 
     def is_comment(self, line: str, opens_sentence: bool) -> bool:
         """Whether a line that starts with `#` is a comment. Before a sentence, any that is no row is one."""

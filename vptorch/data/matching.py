@@ -74,7 +74,7 @@ class Expected:
         if None not in found:
             return [at for at in found if at is not None]
         shared = any(table.find(name) is not None for name in layout.names)
-        if len(found) > 1 and (table.by_name or (shared and any(at is None for at in found[1:]))):
+        if len(found) > 1 and (table.by_name or (shared and None in found[1:])):
             raise InputError(
                 f"{table.source}: the model reads {', '.join(map(str, layout.inputs))}, but the columns are "
                 f"{', '.join(table.names)}. An input column is missing"
@@ -95,8 +95,11 @@ class Expected:
                     f"{table.locate()}: the model reads {len(inputs)} input columns, but column "
                     f"{table.key(inputs[-1])} here holds tags such as {min(tags)!r}. An input column is missing"
                 )
-        if not arrangements:
-            raise InputError(f"{table.locate()}: besides the label, an input column is missing")
+        if not arrangements or first_words(table) != arrangements[0][0]:
+            raise InputError(
+                f"{table.locate()}: the model reads {len(self.layout.inputs)} input column(s), and there are fewer "
+                "besides the tags and any running index. An input column is missing"
+            )
         return arrangements[0]
 
     def _places(self, keys: Sequence[int | str]) -> list[int] | None:
@@ -138,8 +141,6 @@ class Expected:
             kinds = [contents.kind_of(table.columns[at]) for at in (first, inputs[0])]
             if kinds == ["words", "codes"]:  # the columns that came before the words in training are gone
                 return False
-        if as_trained and not table.names and self._has_label_in_place(table):
-            return True
         named_words = bool(table.names) and WORD_NAME.fullmatch(table.names[table.words])
         if named_words and inputs[0] != table.words and not as_trained:
             return False
@@ -147,11 +148,18 @@ class Expected:
         if numbering and layout.kinds[:1] != ["numbers"]:
             # A model without `kinds` may have been trained on the numbers.
             return not layout.kinds and not named_words and (as_trained or width == len(inputs))
-        return not any(self._gold_tags_in(table.columns[at]) for at in {inputs[0], inputs[-1]})
+        if as_trained and not table.names and self._has_label_in_place(table):
+            return True
+        words, last = table.columns[inputs[0]], table.columns[inputs[-1]]
+        if len(self._gold_tags_in(words)) > 1 or are_span_tags(words.values):  # a word such as "I" may be a tag too
+            return False
+        return len(inputs) == 1 or not self._gold_tags_in(last)
 
     def _has_label_in_place(self, table: Table) -> bool:
         """Whether the model's tags stand where they stood in training, and not only O."""
-        labels = Column.side_by_side([table.columns[at] for at in self._places(self.layout.label) or [-1]])
+        if (places := self._places(self.layout.label)) is None:
+            return False
+        labels = Column.side_by_side([table.columns[at] for at in places])
         return bool(types_of(labels.values)) and holds_tags(labels, self.tags)
 
     def _gold_tags_in(self, column: Column) -> set[str]:
@@ -175,6 +183,9 @@ class Expected:
         if table.attributes is not None:
             return [0] if required or "" not in table.columns[0].values else []
         others = [at for at in range(len(table.columns)) if at not in inputs]
+        wider = len(table.columns) > layout.width and not table.names and inputs == self._places(layout.inputs)
+        if wider and self._has_label_in_place(table):  # such as a file with earlier predictions
+            return self._places(layout.label) or []
         both_named = bool(table.names) and isinstance(layout.label[0], str)
         if both_named:
             found = [_namesake(str(name), table) for name in layout.label]
@@ -237,13 +248,13 @@ def _namesake(name: str, table: Table) -> int | None:
     """The column of that name, or else the one whose name means the same, as `POS` and `pos_tags` do."""
 
     def meaning(name: str) -> str:
-        return "word" if WORD_NAME.fullmatch(name) else re.sub(r"(?<=\w)[-_ ]?(tags?|labels?)$|s$", "", name.lower())
+        return re.sub(r"(?<=\w)[-_ ]?(tags?|labels?)$", "", name.lower()).removesuffix("s")
 
     if (found := table.find(name)) is not None and (table.names[found].lower() == name.lower()):
         return found
     if WORD_NAME.fullmatch(name) and WORD_NAME.fullmatch(table.names[table.words]):
         return table.words
-    same = [at for at, other in enumerate(table.names) if meaning(other).rstrip("s") == meaning(name).rstrip("s")]
+    same = [at for at, other in enumerate(table.names) if meaning(other) == meaning(name)]
     return same[0] if len(same) == 1 else None
 
 

@@ -15,6 +15,7 @@ from vptorch.errors import InputError
 
 #: `predict` adds these columns where the gold tags could not be found, or scored, without them.
 GOLD_COPY, PREDICTED_NAME = "gold_copy", "predicted_name"
+NO_GOLD = "?"  # fills the copy where a file has no gold tags, but a column that would be taken for them
 FEW_TOKENS = 20  # so few may all be tagged wrongly
 
 _SCORE = re.compile(r"_|-?\d+\.\d{3}|-?inf")
@@ -75,32 +76,30 @@ def _predicted(table: Table) -> int:
     columns = table.columns
     if named := [at for at, name in enumerate(table.names) if name.lower() == "predicted"]:
         return named[-1]
-    for at in range(1, len(columns) - 1):
-        if _are_extras(columns[at + 1 :], columns[at]) and any(_related(one, columns[at]) for one in columns[:at]):
-            return at
     last = len(columns) - 1
-    return next((at for at in range(1, last) if _are_extras(columns[at + 1 :], columns[at], sure=True)), last)
+    single = table.tokens == len(table.offsets) - 1  # whether every sentence is one token
+    followed = [at for at in range(1, last) if _are_extras(columns[at + 1 :], columns[at], single)]
+    for at in followed:
+        if any(_related(column, columns[at]) for column in columns[:at]):
+            return at
+    # Without gold tags, a last column of placeholders alone is rather the prediction.
+    return next((at for at in followed if any(column.values != ["_"] for column in columns[at + 1 :])), last)
 
 
-def _are_extras(columns: list[Column], predicted: Column, sure: bool = False) -> bool:
-    """Whether these are what `predict` adds after a prediction: a margin, a span, then paths and their scores.
-
-    To be `sure`, there must be more than placeholders.
-    """
+def _are_extras(columns: list[Column], predicted: Column, single: bool) -> bool:
+    """Whether these are what `predict` adds after a prediction: a margin, a span, then paths and their scores."""
 
     def match(pattern: re.Pattern[str], column: Column) -> bool:
         return all(map(pattern.fullmatch, column.values))
 
-    if sure and all(column.values == ["_"] for column in columns):
-        return False
     if match(_SCORE, columns[0]) and "_" not in columns[0].values:
         columns = columns[1:]
     if len(columns) % 2 and match(_SPAN, columns[0]):
         columns = columns[1:]
     if len(columns) % 2 or not all(match(_SCORE, column) for column in columns[1::2]):
         return False
-    # Without any placeholder, a score could be a margin.
-    return not columns or "_" in columns[1].values or columns[0].cells() == predicted.cells()
+    # A score stands only at a sentence's first token, which tells it from a margin unless there are no others.
+    return not columns or "_" in columns[1].values or (single and columns[0].cells() == predicted.cells())
 
 
 def _named(table: Table, predicted: int) -> int | None:
@@ -128,45 +127,52 @@ def _default_gold(table: Table) -> int | None:
     return table.default_label()
 
 
-def _rivals(table: Table, predicted: Column) -> list[int]:
-    """The columns that hold tags like the predicted ones. The words can be among them only if they are span tags."""
-    words = table.words if table.dialect.format != "crfsuite" else None
+def rival_columns(table: Table, predicted: Column) -> list[int]:
+    """The columns that hold tags like the predicted ones. A word such as "to" does not make the words one of them."""
     related = [at for at in table.sound if _related(table.columns[at], predicted)]
-    others = [at for at in related if at != words or are_span_tags(table.columns[at].values)]
-    return others or related
+    words = table.columns[table.words].values
+    if table.words not in related or are_span_tags(words) or table.dialect.format == "crfsuite":
+        return related
+    others = [at for at in related if at != table.words]
+    return others or ([] if set(words).isdisjoint(predicted.values) else related)
 
 
 def usual_gold(table: Table, predicted: Column) -> int | None:
     """Which of the columns before a prediction is taken for its gold one; None if that would be a guess."""
-    default, rivals = _default_gold(table), _rivals(table, predicted)
-    if GOLD_COPY in table.names or (table.dialect.format == "crfsuite" and not _ends_in_copy(table)):
-        return default if default is None or "" not in table.columns[default].values else None
-    if not table.names and _ends_in_copy(table):
-        return len(table.columns) - 1
+    default, rivals, last = _default_gold(table), rival_columns(table, predicted), len(table.columns) - 1
+    if default is not None and table.columns[default].values in ([""], [NO_GOLD]):
+        return None
+    if not table.names and last in rivals and _ends_in_copy(table):
+        return last
+    if GOLD_COPY in table.names or table.dialect.format == "crfsuite":
+        return default
     if default in rivals:
-        agreement = {at: int(_agreeing(table.columns[at], predicted)) for at in rivals}
+        agreement = {at: int((table.columns[at].numbered(predicted.values) == predicted.codes).sum()) for at in rivals}
         return default if agreement[default] == max(agreement.values()) else None
     if rivals or default is None:
         return rivals[0] if len(rivals) == 1 else None
-    values = table.columns[default].values
-    alike = are_span_tags(values) == are_span_tags(predicted.values)
-    alike = (alike and are_chunk_tags(values) == are_chunk_tags(predicted.values)) or values == ["O"]
-    alike = alike or (predicted.values == ["O"] and are_span_tags(values) and not are_chunk_tags(values))
-    named = bool(table.names) and table.names[default] == "gold"
-    return default if named or (alike and len(predicted.codes) < FEW_TOKENS and len(table.columns) > 1) else None
+    if table.names and table.names[default] == "gold":
+        return default
+    few = last > 0 and len(predicted.codes) < FEW_TOKENS
+    return default if few and _are_alike(table.columns[default].values, predicted.values) else None
+
+
+def _are_alike(gold: list[str], predicted: list[str]) -> bool:
+    """Whether both are plain tags, both phrase chunks or both entities, which may all be O."""
+
+    def kind(tags: list[str]) -> tuple[bool, bool]:
+        return are_span_tags(tags) or tags == ["O"], are_chunk_tags(tags)
+
+    return gold == ["O"] or kind(gold) == kind(predicted)
 
 
 def _ends_in_copy(table: Table) -> bool:
     *others, last = table.columns
-    return last.values != ["_"] and any(one.values == last.values and one.codes.equal(last.codes) for one in others)
-
-
-def _agreeing(column: Column, predicted: Column) -> torch.Tensor:
-    return (column.numbered(predicted.values) == predicted.codes).sum()
+    return any(one.values == last.values and one.codes.equal(last.codes) for one in others)
 
 
 def _no_gold(table: Table, predicted: Column) -> str:
-    if rivals := _rivals(table, predicted):
+    if table.columns[-1].values != [NO_GOLD] and (rivals := rival_columns(table, predicted)):
         keys = [str(table.key(at)) for at in rivals]
         return f"{table.source}: the gold tags may be in column {' or '.join(keys)}; name it, as in --gold {keys[0]}"
     return (

@@ -8,7 +8,8 @@ from typing import Any
 from vptorch.data.choosing import Choice, TagNames
 from vptorch.data.files import decoded, name_of, opened
 from vptorch.data.formats import columns, conllu, crfsuite, documents, records, sheets, svmlight
-from vptorch.data.sniffing import HEAD_LINES, Hints, find_dialect
+from vptorch.data.sniffing.dialects import find_dialect
+from vptorch.data.sniffing.head import HEAD_LINES, Hints
 from vptorch.data.table import Key, Page, Table
 from vptorch.data.text import UNKNOWN, Text
 from vptorch.errors import check_choice

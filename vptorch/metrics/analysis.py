@@ -16,9 +16,9 @@ WIDEST_CONFUSION = 50  # tags; a larger table shows those with most errors
 
 
 def analyse(
-    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, spans: bool = True, scheme: str = "auto"
+    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, scheme: str = "auto"
 ) -> dict[str, Any]:
-    """Figures from 0 to 1, and counts. With `spans`, in a scheme that is not plain, also those of spans and types."""
+    """Figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
     tags = column_in_nfc(Column.join([gold, predicted]))
     gold_tags, predicted_tags = tags.codes.view(2, -1)
     right = int((gold_tags == predicted_tags).sum())
@@ -27,7 +27,7 @@ def analyse(
         "right_tokens": right,
         "accuracy": right / max(1, len(gold_tags)),
     }
-    if not spans or scheme == "plain" or (scheme == "auto" and not mark_spans(tags.values)):
+    if scheme == "plain" or (scheme == "auto" and not mark_spans(tags.values)):
         return result
     reader, first = SpanReader(tags.values, spelling_of(tags.values, scheme)), boundaries(offsets, len(gold_tags))[:-1]
     rules = None

@@ -13,7 +13,7 @@ from vptorch.data.files import Source, name_of, read_lines, with_cells
 from vptorch.data.formats.records import json_line
 from vptorch.data.formats.svmlight import is_example, parse_svmlight
 from vptorch.data.matching import Expected
-from vptorch.data.predictions import GOLD_COPY, PREDICTED_NAME, usual_gold
+from vptorch.data.predictions import GOLD_COPY, NO_GOLD, PREDICTED_NAME, rival_columns, usual_gold
 from vptorch.data.reading import Reader
 from vptorch.data.table import Additions, Key, Page, Table
 from vptorch.data.text import UNKNOWN, Column, Text
@@ -120,6 +120,11 @@ class _Plan:
                 before |= {"gold": list(map(self._as_written, rows))} if jsonl else {}
                 before |= {GOLD_COPY: rows} if self.copies_gold or self.tag_names else {}
                 before |= {PREDICTED_NAME: found["predicted"]} if self.tag_names else {}
+        elif not self.gold and not jsonl:
+            if self.copies_gold is None:
+                self.copies_gold = _mimics_gold(table, self.inputs, Column.of(chain(*found["predicted"])))
+            if self.copies_gold:
+                before[GOLD_COPY] = [[NO_GOLD] * len(tags) for tags in found["predicted"]]
         if self.written:
             found["predicted"] = list(map(self._as_written, found["predicted"]))
             if "kbest" in found:
@@ -148,6 +153,13 @@ def _hides(table: Table, gold: Column, predicted: Column) -> bool:
     if set(predicted.values).isdisjoint(gold.values + taken.values) and not are_span_tags(gold.values):
         return False  # no token is right by either
     return taken.cells() != gold.cells()
+
+
+def _mimics_gold(table: Table, inputs: list[int], predicted: Column) -> bool:
+    """Whether `score` would take a column for the gold tags that is known to hold something else."""
+    usual = usual_gold(table, predicted)
+    known = usual in inputs[1:] or (bool(table.names) and table.dialect.format != "conllu" and usual not in inputs)
+    return known and usual in rival_columns(table, predicted)
 
 
 def _annotated_vectors(model: BaseModel, decode: Decoder, lines: list[str], name: str) -> str:

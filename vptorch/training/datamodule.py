@@ -12,7 +12,7 @@ from vptorch.data.choosing import Choice
 from vptorch.data.formats.svmlight import read_svmlight
 from vptorch.data.matching import Expected
 from vptorch.data.reading import Reader
-from vptorch.data.sniffing import Hints
+from vptorch.data.sniffing.head import Hints
 from vptorch.data.spool import Spool, pieces_of
 from vptorch.data.table import Table
 from vptorch.data.text import UNKNOWN, Column, Text

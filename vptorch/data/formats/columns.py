@@ -25,7 +25,7 @@ class Lines:
     Attributes:
         tokens: The line of each token.
         others: Rows that are no tokens, and the cell that they get in an added column; None for its name.
-        uneven: The cells of rows that have more or fewer than the columns.
+        uneven: Rows with further cells, or with empty ones at their end, which must stay.
         declarations: CRFsuite's lines that start with `@weight`.
     """
 
@@ -33,7 +33,7 @@ class Lines:
     text: list[str] = field(default_factory=list)
     tokens: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
     others: dict[int, str | None] = field(default_factory=dict)
-    uneven: dict[int, list[str]] = field(default_factory=dict)
+    uneven: set[int] = field(default_factory=set)
     declarations: list[int] = field(default_factory=list)
 
 
@@ -83,7 +83,7 @@ def read_rows(
                 kept = page.text
             continue
         if number <= header:
-            if number == header:
+            if number == header and names:
                 page.others[number - page.first] = None
             continue
         document = False
@@ -100,9 +100,9 @@ def read_rows(
                     continue
         row = split(line)
         if len(row) != width:
-            row = page.uneven[number - page.first] = _uneven_row(raw, f"{name}, line {number}", dialect, width)
-            row = row[:width]
-        if header and row == names:  # files that were joined, each with its header
+            row = _uneven_row(raw, f"{name}, line {number}", dialect, width)[:width]
+            page.uneven.add(number - page.first)
+        if names and header and row == names:  # files that were joined, each with its header
             end_sentence()
             page.others[number - page.first] = None
             continue
@@ -128,8 +128,7 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
     line = raw.rstrip(" \t\r\n")
     row, count = dialect.split(raw.rstrip("\r\n")), len(dialect.split(line))
     if count > width:
-        patterns = dialect.patterns.items()
-        if dialect.ragged and all(pattern.fullmatch(row[at]) for at, pattern in patterns if at == width - 1):
+        if dialect.ragged and all(pattern.fullmatch(row[at]) for at, pattern in dialect.patterns.items()):
             return row
     elif dialect.delimiter == "\t" and len(row) >= width and dialect.format == "columns":
         return row
@@ -148,11 +147,7 @@ def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
     rows = page.tokens.tolist()
     columns = [map(str, column) for column in added.values()]
     for row, cells in zip(rows, zip(*columns, strict=True), strict=True):
-        if row not in page.uneven:
-            lines[row] = with_cells(lines[row], separator, cells)
-            continue
-        own, end = page.uneven[row], lines[row][len(lines[row].rstrip("\r\n")) :] or "\n"
-        lines[row] = separator.join([*own[: dialect.width], *cells, *own[dialect.width :]]) + end
+        lines[row] = with_cells(lines[row], separator, cells, trim=row not in page.uneven)
     for row, cell in page.others.items():
         lines[row] = with_cells(lines[row], separator, [cell or name for name in added])
     return "".join(lines)

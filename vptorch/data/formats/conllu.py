@@ -14,6 +14,7 @@ from vptorch.data.text import Column
 MISC = CONLLU_NAMES.index("misc")
 #: In a value of MISC, as Universal Dependencies writes `SpacesAfter`.
 _ESCAPES = {"\\": "\\\\", "|": "\\p"}
+_OWN_NOTE = re.compile(r"\|(Gold_?[A-Z]\w+|Predicted(_Name)?|Margin|Span|(Best|Score)\d+)=[^|]*")
 _UNESCAPES = {escape: letter for letter, escape in _ESCAPES.items()}
 
 
@@ -79,6 +80,7 @@ def with_predictions(table: Table) -> Table:
 
     keys = {key for own in notes for key in own}
     columns = dict(zip(CONLLU_NAMES, table.columns, strict=True))
+    columns["misc"] = misc.renamed(_OWN_NOTE.sub("", f"|{cell}")[1:] or "_" for cell in misc.values)
     added = {key.lower(): noted(key) for key in ("Gold_Copy", "Predicted_Name", "Predicted") if key in keys}
     fields = [name for name in CONLLU_NAMES if _gold_key(name) in keys]
     predicted = [columns[name] for name in fields]

@@ -30,12 +30,7 @@ def read_crfsuite(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator
 
 def read_tagged_crfsuite(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
     """A file with predictions. The columns are the gold tags, and as many of the last fields as all rows have."""
-
-    def split(line: str) -> list[str]:
-        fields = line.split("\t")
-        return [fields[0], *fields[1:][1 - dialect.width :]]
-
-    for table, kept in read_rows(lines, name, dialect, split, dialect.width):
+    for table, kept in read_rows(lines, name, dialect, dialect.split, dialect.width):
         yield Page(replace(table, columns=list(map(_unescaped, table.columns))), partial(_write, kept, dialect))
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from vptorch.data import formats
-from vptorch.data.dialect import QUOTED, Dialect, split_quoted, split_spaces, starts_document
+from vptorch.data.dialect import Dialect, split_quoted, split_spaces, starts_document
 from vptorch.data.formats.records import table_of, unnamed_columns
 from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
@@ -25,6 +25,7 @@ from vptorch.errors import InputError
 
 #: A spreadsheet would run it, unless an apostrophe comes first. A negative number or a lone dash stays as it is.
 _FORMULA = re.compile(r"(?!-(\d+(\.\d+)?)?$)'*\s*[=+@\-＝＋＠－]")
+_OPEN_QUOTE = re.compile(r"""(^|\t)"([^"\t]|"")+($|\t([^"]|"")*[^"\t]"(\t|$))""")
 #: An item of a list as Python, JSON or NumPy prints it. NumPy leaves out the commas.
 _ITEM = re.compile(r"""\s*(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?)\)?\s*,?""", re.DOTALL)
 
@@ -36,6 +37,7 @@ class _Rows:
     text: list[str] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
     headers: list[int] = field(default_factory=list)
+    documents: list[int] = field(default_factory=list)
     surplus: dict[int, int] = field(default_factory=dict)  # the empty cells after the last column
 
 
@@ -49,7 +51,7 @@ def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list
             cells = split_spaces(line.rstrip(" \t")) if line.strip(" \t") else []
         elif '"' not in line:
             cells = line.split(delimiter)
-        elif delimiter == "\t" and not _ends_inside_quotes(line):
+        elif delimiter == "\t" and not quotes_delimiter(line):
             cells = split_quoted(line)
         else:
             reader = csv.reader(chain([raw], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
@@ -60,10 +62,9 @@ def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list
         yield number, [cell.strip(" ") for cell in cells] if " " in line else cells
 
 
-def _ends_inside_quotes(line: str) -> bool:
-    """In a tab-separated file, a quotation mark that does not open the last cell is a token, or a part of one."""
-    last = line.rpartition("\t")[2]
-    return len(last) > 1 and last[0] == '"' and not QUOTED.fullmatch(last) and last.count('"') % 2 == 1
+def quotes_delimiter(line: str) -> bool:
+    """Whether a tab or the line's end stands inside quotation marks. Any other such mark is a token, or part of one."""
+    return _OPEN_QUOTE.search(line) is not None
 
 
 def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
@@ -87,7 +88,7 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
     number = 0
     try:
         for number, row in split_rows(noted(), dialect.delimiter):
-            header = number == dialect.header or (number > dialect.header > 0 and row[:width] == names)
+            header = bool(names) and (number == dialect.header or (number > dialect.header and row[:width] == names))
             token, comment = number > dialect.header and not header and any(row), False
             if token and row[0][:1] in ("#", "-"):
                 line = pending[0].rstrip(f" \r\n{dialect.delimiter}")
@@ -115,6 +116,8 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
                 page.surplus[number - first] = len(row) - width
             if header:
                 page.headers.append(number - first)
+            elif not token and row and starts_document(row[0]):
+                page.documents.append(number - first)
             elif token:
                 cells += row[:width]
                 numbers.append(number)
@@ -190,7 +193,8 @@ def _write(page: _Rows, table: Table, additions: Additions) -> str:
         columns = [list(map(join, table.unlabelled([]).by_sentence(column))) for column in added.values()]
     rows: Mapping[int, Sequence[Any]] = dict(zip(page.rows, zip(*columns, strict=True), strict=True))
     written = _cell_writer(delimiter)
-    for row, cells in chain(rows.items(), dict.fromkeys(page.headers, tuple(added)).items()):
+    others = dict.fromkeys(page.headers, tuple(added)) | dict.fromkeys(page.documents, ("O",) * len(added))
+    for row, cells in chain(rows.items(), others.items()):
         body = lines[row].rstrip("\r\n")
         end = lines[row][len(body) :] or "\n"
         own = body.rsplit(delimiter, page.surplus.get(row, 0))[0]

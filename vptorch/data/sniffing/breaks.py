@@ -1,0 +1,123 @@
+"""Finding the columns that tell where the sentences of a sheet end."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from vptorch.data import contents
+from vptorch.data.contents import DOCUMENT_NAME, ID_NAME, INTEGER, SENTENCE_NAME, TAG_NAME, WORD_NAME
+from vptorch.data.dialect import Dialect
+from vptorch.data.sniffing.head import TITLE_ROWS, Hints, Row
+from vptorch.data.table import word_column
+from vptorch.data.text import Layout
+from vptorch.errors import InputError
+
+
+def with_ids(dialect: Dialect, rows: list[Row], name: str, hints: Hints) -> Dialect:
+    """Find what ends a sentence: ids that the user or the header names, else empty rows, else a column's cells."""
+    names = [title.lower() for title in dialect.names]
+    columns = list(zip(*(row.cells for row in rows if row.cells), strict=False))[: dialect.width]
+    sentence, gaps = hints.sentence, _gaps(rows)
+    if isinstance(sentence, str) and sentence.lower() not in names:
+        raise InputError(f"{name}: no header among the first {TITLE_ROWS} rows has a column {sentence!r}")
+    if sentence is None and hints.layout is not None and (ids := _trained_ids(hints.layout, names, columns, gaps)):
+        return replace(dialect, ids=ids, hidden=ids if hints.layout.ids_hidden else ())
+    if sentence is None and len(names) > 1:
+        sentence = next(filter(SENTENCE_NAME.fullmatch, names), None)
+        if sentence is not None and names.index(sentence) == word_column(dialect.names):
+            sentence = None
+    if sentence is not None:
+        ids = [sentence if isinstance(sentence, int) else names.index(sentence.lower())]
+        if not 0 <= ids[0] < dialect.width and columns:
+            raise InputError(f"{name}: there is no column {sentence} of sentence ids, but {dialect.width} columns")
+        ids += [at for at, title in enumerate(names) if DOCUMENT_NAME.fullmatch(title) and at not in ids]
+        return replace(dialect, ids=ids, hidden=ids)
+    if dialect.width < 2 or dialect.ragged:
+        return dialect
+    return _with_unnamed_ids(dialect, columns, gaps)
+
+
+def _trained_ids(layout: Layout, names: list[str], columns: list[tuple[str, ...]], gaps: set[int]) -> list[int]:
+    """The columns that held the sentence ids in training, if this file has them and they hold no other numbers."""
+    if not layout.ids or not columns:
+        return []
+    if isinstance(first := layout.ids[0], int):
+        there = not names and len(columns) > max(first, len(layout.inputs))
+        ids = [first] if there and all(re.search(r"\d|^$", cell) for cell in columns[first]) else []
+    else:
+        titles = [str(title).lower() for title in layout.ids]
+        ids = [names.index(title) for title in titles if title in names] if titles[0] in names else []
+    if ids and not _is_id(columns[ids[0]], numbers=False) and (gaps or _restarts(columns[ids[0]])):
+        return []
+    return ids
+
+
+def _gaps(rows: list[Row]) -> set[int]:
+    """The tokens that follow an empty row, unless all do, as in a file with doubled line ends."""
+    gaps, token = set(), 0
+    for row in rows:
+        if row.cells:
+            token += 1
+        else:
+            gaps.add(token)
+    gaps -= {0, token}
+    return gaps if len(gaps) < token - 1 or token < 4 else set()
+
+
+def _id_candidates(dialect: Dialect) -> list[int]:
+    """The columns that are neither the words, nor tags, nor inputs between those."""
+    names, words = dialect.names, word_column(dialect.names)
+    if not names:
+        return [0] if dialect.width > 2 or dialect.format == "csv" else []
+    tags = [at for at, title in enumerate(names) if TAG_NAME.fullmatch(title) and "pos" not in title.lower()]
+    others = [at for at, title in enumerate(names) if at != words and not TAG_NAME.fullmatch(title)]
+    candidates = [
+        at for at in others if at < words or at > max(tags, default=len(names)) or ID_NAME.fullmatch(names[at])
+    ]
+    return candidates if words or WORD_NAME.fullmatch(names[words]) else [words, *candidates]
+
+
+def _with_unnamed_ids(dialect: Dialect, columns: list[tuple[str, ...]], gaps: set[int]) -> Dialect:
+    """A column may name or number sentences that empty rows do not part."""
+    names, words = dialect.names, word_column(dialect.names)
+    ids, counter = [], None
+    for at in _id_candidates(dialect) if columns else ():
+        cells, named = columns[at], bool(names) and at != words
+        changes = {token for token, (old, new) in enumerate(pairwise(_filled(cells)), 1) if old != new}
+        if _is_id(cells, numbers=not named):
+            if named and ID_NAME.fullmatch(names[at]):
+                parts = bool(changes - gaps) or not gaps
+            elif at > words:  # it may as well hold notes or predictions
+                parts = len(changes) > 1 and not gaps and all(cells) and "predicted" not in names[: at + 1]
+            else:
+                parts = bool(changes - gaps)
+            if parts:
+                ids.append(at)
+        elif counter is None and not gaps and _restarts(cells):
+            counter = at
+    return replace(dialect, ids=ids, counter=counter)
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    """With the value above in place of each empty cell."""
+    filled: list[str] = []
+    for cell in cells:
+        filled.append(cell or (filled[-1] if filled else ""))
+    return filled
+
+
+def _is_id(cells: Sequence[str], numbers: bool = True) -> bool:
+    """Whether each value fills one run of rows, and some run is longer than a row. With `numbers`, each has a digit."""
+    if not cells[0] or (numbers and not all(re.search(r"\d|^$", cell) for cell in set(cells))):
+        return False
+    runs = [value for value, _ in groupby(_filled(cells))]
+    return len(set(runs)) == len(runs) < len(cells) and not contents.are_span_tags(runs)
+
+
+def _restarts(cells: Sequence[str]) -> bool:
+    """Whether cells count up from 0 or 1, and start again at least once."""
+    if cells[0] not in ("0", "1") or not all(map(INTEGER.fullmatch, cells)):
+        return False
+    steps = [(float(new) - float(old) == 1, new == cells[0]) for old, new in pairwise(cells)]
+    return all(map(any, steps)) and any(rises for rises, _ in steps) and any(again for _, again in steps)

@@ -1,0 +1,226 @@
+"""Deciding a file's format and delimiter, and the shape of its rows."""
+
+import csv
+import re
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import PurePath
+
+from vptorch.data import contents
+from vptorch.data.contents import WORD_NAME
+from vptorch.data.dialect import COMMENT, CONLLU_NAMES, QUOTED, Dialect, split_spaces, starts_document
+from vptorch.data.formats.sheets import quotes_delimiter, split_rows
+from vptorch.data.formats.svmlight import PREDICTED_ROW
+from vptorch.data.sniffing.breaks import with_ids
+from vptorch.data.sniffing.head import LIST, NAME, SPAN_TAG, TITLE_ROWS, Hints, Row, commonest_width
+from vptorch.data.sniffing.headers import is_familiar, is_known, with_header
+from vptorch.data.table import word_column
+
+ONTONOTES_COLUMNS = 11  # after these, a sentence has a column for each of its predicates
+
+_SUFFIXES = {"csv": "csv", "conllu": "conllu", "crfsuite": "crfsuite", "jsonl": "jsonl", "json": "json"}
+_JSON = re.compile(r'\s*(\[\s*)*\{\s*"[^"\n]*"\s*:|\s*\[\s*\[\s*(\[\s*)?"')
+_GLOBAL_COLUMNS = re.compile(r"# *global\.columns *=(.*)")
+_WORD_NUMBER = re.compile(r"\d+([-.]\d+)?")
+
+
+def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
+    """`head` holds the first lines of the file called `name`."""
+    kind = hints.format
+    if kind == "auto":
+        kind = _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix[1:], "auto")
+    if kind in ("json", "jsonl") or (kind == "auto" and _JSON.match("".join(head[:TITLE_ROWS]))):
+        return Dialect("json")
+    lines = [line.rstrip(" \t\r\n") for line in head]
+    body = [line for line in lines if line and line[0] != "#" and not starts_document(line)]
+    body = body or [line for line in lines if line and not COMMENT.match(line) and not starts_document(line)]
+    if kind == "auto" and hints.scored and all(map(PREDICTED_ROW.fullmatch, body)) and ":" in "".join(body):
+        return Dialect("svmlight")
+    if kind == "crfsuite" or (kind == "auto" and _is_crfsuite(body, hints)):
+        least = min((line.count("\t") + 1 for line in body if "\t" in line), default=2)
+        return Dialect("crfsuite", "\t", width=least, fixed=1)
+    if kind in ("auto", "conllu") and (conllu := _conllu(lines, body, kind == "conllu", hints.scored)):
+        return conllu
+    tabs = bool(body) and ("\t" in body[0] or 2 * sum("\t" in line for line in body) > len(body))
+    delimiter = _sheet_delimiter(head, body, kind == "csv", hints) if kind in ("auto", "csv") else None
+    if delimiter is None and tabs and _has_quoted_cells(body):
+        delimiter = "\t"
+    if delimiter is not None:
+        dialect, rows = Dialect("csv", delimiter), _sheet_rows(head, delimiter)
+    else:
+        dialect = Dialect("columns", "\t" if tabs else " ")
+        rows = _column_rows(head, dialect, skip_hashes=any(line[0] != "#" for line in body))
+    dialect = with_header(dialect, rows, hints)
+    rows = [row for row in rows if row.line > dialect.header]
+    cells = [row.cells for row in rows if row.cells]
+    dialect = _with_patterns(_with_width(dialect, cells, lines, hints.scored), cells, lines)
+    if hints.format == "columns" or dialect.fixed:
+        return dialect
+    # Lists and sentence ids make a sheet of any file.
+    rows = [row for row in rows if not row.cells or len(row.cells) >= dialect.width]
+    sheet = _with_lists(dialect, [row.cells for row in rows if row.cells])
+    if not sheet.lists:
+        sheet = with_ids(dialect, rows, name, hints)
+    return replace(sheet, format="csv") if sheet.lists or sheet.ids or sheet.counter is not None else dialect
+
+
+def _is_crfsuite(body: list[str], hints: Hints) -> bool:
+    """Such a file looks much like others, so it is told only for a model of its kind, or by predictions in it."""
+    featured = hints.layout is not None and not hints.layout.inputs
+    if not (featured or hints.scored) or not (rows := [line.split("\t") for line in body if "\t" in line]):
+        return False
+    if any(line.startswith("@weight:") for line in body):
+        return True
+    named = len(set(map(len, rows))) > 1 or 2 * sum("=" in row[1] or ":" in row[1] for row in rows) > len(rows)
+    firsts, later = [row[0] for row in rows], {cell for row in rows for cell in row[2:]}
+    tags_first = not any(firsts) or contents.are_span_tags(set(firsts))
+    if featured:
+        return named or tags_first
+    return named and (tags_first or 2 * sum(first in later for first in firsts) >= len(firsts))
+
+
+def _conllu(lines: list[str], body: list[str], expected: bool, scored: bool) -> Dialect | None:
+    """CoNLL-U, or CoNLL-U Plus, whose first line names the columns. With other columns it is a column file."""
+    if lines and (declared := _GLOBAL_COLUMNS.fullmatch(lines[0])):
+        names = declared[1].lower().split()
+        return Dialect("conllu", "\t", names=names, width=len(names), multiwords=names[:1] == ["id"])
+    numbered = bool(body) and _WORD_NUMBER.fullmatch(body[0].partition("\t")[0])
+    ten = commonest_width([line.count("\t") + 1 for line in body[:TITLE_ROWS]]) == len(CONLLU_NAMES)
+    lasts = {line.rpartition("\t")[2] for line in body} - {"_"}
+    if scored and lasts and not any(re.search(r"(^|\|)[A-Z]\w+=", cell) for cell in lasts):
+        numbered = False  # predictions have made it ten columns, and the last is no MISC
+    if (numbered and ten) or (expected and (ten or not body)):
+        return Dialect("conllu", "\t", names=CONLLU_NAMES, width=len(CONLLU_NAMES), multiwords=True)
+    return None
+
+
+def _has_quoted_cells(body: list[str]) -> bool:
+    """Whether tab-separated cells are quoted: the first of most rows, or any with a list, a tab or a line break."""
+    if any('"' in line and (re.search(r'(^|\t)"\[.', line) or quotes_delimiter(line)) for line in body):
+        return True
+    return 2 * sum(line[0] == '"' and bool(QUOTED.fullmatch(line.partition("\t")[0])) for line in body) > len(body)
+
+
+def _sheet_rows(head: list[str], delimiter: str) -> list[Row]:
+    rows = []
+    with suppress(csv.Error):  # the head may end inside a cell; the reader reports any real fault
+        for line, cells in split_rows(iter(head), delimiter):
+            if not (len(cells) == 1 and cells[0].startswith("# ")):
+                rows.append(Row(line, cells if any(cells) else []))
+    return rows
+
+
+def _column_rows(head: list[str], dialect: Dialect, skip_hashes: bool) -> list[Row]:
+    """A line that starts with `#` may be a comment, so it is no evidence unless it is a familiar header."""
+    rows, split = [], dialect.split
+    for number, raw in enumerate(head, 1):
+        line = raw.rstrip(" \t\r\n")
+        if not line or (line[0] == "-" and starts_document(line)):
+            rows.append(Row(number, []))
+        elif line[0] != "#" or (not COMMENT.match(line) and (not skip_hashes or _is_commented_header(split(line)))):
+            rows.append(Row(number, split(line)))
+    return rows
+
+
+def _is_commented_header(cells: list[str]) -> bool:
+    return is_familiar(cells) and all(map(NAME.fullmatch, cells))
+
+
+def _sheet_delimiter(head: list[str], body: list[str], certain: bool, hints: Hints) -> str | None:
+    """The delimiter of a CSV file: the one that finds a familiar header, else the one that fits most rows."""
+    fits = {}
+    for delimiter in "\t;," if certain else ";,":
+        if not any(delimiter in line for line in body[:TITLE_ROWS]):
+            continue
+        rows = [row.cells for row in _sheet_rows(head, delimiter) if row.cells]
+        width = commonest_width([len(row) for row in rows])
+        headed = any(len(row) > 1 and is_familiar(row) for row in rows[:TITLE_ROWS])
+        headed = headed or (width > 1 and is_known(rows[0], hints))
+        if headed or (width > 1 and (certain or _only_fits_sheet(rows, body, delimiter, hints))):
+            fits[delimiter] = headed, sum(len(row) == width for row in rows)
+    return max(fits, key=fits.__getitem__, default="," if certain else None)
+
+
+def _only_fits_sheet(rows: list[list[str]], body: list[str], delimiter: str, hints: Hints) -> bool:
+    """Whether a delimiter parts all lines, but for a title, into equally many cells, where tabs and spaces do not."""
+    if len(set(map(len, rows[1:]))) > 1 or not any(all(row[:2]) for row in rows[-TITLE_ROWS:]) or "\t" in body[-1]:
+        return False
+    if hints.layout is not None and hints.layout.format != "csv" and len(body) < 3:
+        return False  # a word such as 1,000
+    spaced = list(map(split_spaces, body))
+    return len(set(map(len, spaced))) > 1 or len(spaced[0]) == 1 or spaced[0][0].endswith(delimiter)
+
+
+def _with_width(dialect: Dialect, rows: list[list[str]], lines: list[str], scored: bool) -> Dialect:
+    widths = [len(row) for row in rows]
+    width, least = len(dialect.names) or commonest_width(widths), min(widths, default=0)
+    if dialect.format == "csv" and not dialect.names:
+        width = max((at + 1 for row in rows for at, cell in enumerate(row[:width]) if cell), default=0)
+    elif least > ONTONOTES_COLUMNS and lines[0].startswith("#begin document"):
+        if scored:
+            return replace(dialect, width=least, fixed=ONTONOTES_COLUMNS)
+        return replace(dialect, width=ONTONOTES_COLUMNS, ragged=True)
+    elif dialect.delimiter == "\t" and not dialect.names and len(set(widths)) > 1:
+        # Notes after the tag, such as an entity's links, which only some rows have.
+        tags = [at for at in range(1, least) if contents.are_span_tags({row[at] for row in rows})]
+        after_tags = [at + 1 for at in tags if at + 1 not in tags]
+        if scored and tags and after_tags[0] < least:
+            return replace(dialect, width=least, fixed=after_tags[0])
+        if tags and not any(SPAN_TAG.fullmatch(cell) for row in rows for cell in row[least:]):
+            return replace(dialect, width=least, ragged=True)
+    return replace(dialect, width=width)
+
+
+def _with_patterns(dialect: Dialect, rows: list[list[str]], lines: list[str]) -> Dialect:
+    """Add what tells the rows of tokens from other lines."""
+    width = dialect.width
+    rows = [row for row in rows if len(row) >= width]
+    columns = [set(column) for column in zip(*rows, strict=False)][: dialect.fixed or width]
+    patterns = {}
+    for at, values in enumerate(columns):
+        if contents.are_span_tags(values) and all(map(SPAN_TAG.fullmatch, values)):
+            patterns[at] = SPAN_TAG
+        elif values == {"_"}:
+            patterns[at] = re.compile("_")
+        elif not at and width > 1 and all(map(_WORD_NUMBER.fullmatch, values)) and rows[0][0].startswith(("0", "1")):
+            patterns[at] = _WORD_NUMBER
+    if _has_comments(lines) and not patterns:
+        closed = [at for at, values in enumerate(columns) if at and len(values) <= max(len(rows) / 2, 2)]
+        patterns = {at: re.compile("|".join(map(re.escape, columns[at]))) for at in closed[:1]}
+    multiwords = patterns.get(0) is _WORD_NUMBER and dialect.delimiter == "\t" and _has_ranges(rows)
+    return replace(dialect, patterns=patterns, multiwords=multiwords)
+
+
+def _has_comments(lines: list[str]) -> bool:
+    """Whether most sentences open with a `#`, which then is no token."""
+    openings = [line for before, line in pairwise(["", *lines]) if line and not before]
+    return 2 * sum(bool(re.match(r"#\s", line)) for line in openings) > max(len(openings), 2)
+
+
+def _has_ranges(rows: list[list[str]]) -> bool:
+    """Whether words are numbered as in CoNLL-U, where a row such as `3-4` is no word. WebAnno's `1-2` is one."""
+    return len(rows[0]) > 2 and 2 * sum(row[0].isdecimal() for row in rows) > len(rows)
+
+
+def _with_lists(dialect: Dialect, rows: list[list[str]]) -> Dialect:
+    """Find the columns of a sheet whose rows are sentences: lists in brackets, or values with spaces between them."""
+    if dialect.delimiter == " " or not any(" " in cell or cell[:2] in ("['", '["') for row in rows for cell in row):
+        return dialect
+    columns = list(zip(*rows, strict=False))[: dialect.width]
+    lists = {
+        at: "brackets"
+        for at, cells in enumerate(columns)
+        if all(map(LIST.fullmatch, cells)) and any(re.search(r"""['", ]|^\[\d+\]$""", cell) for cell in cells)
+    }
+    spaced = {at: [len(cell.split()) for cell in cells] for at, cells in enumerate(columns) if at not in lists}
+    spaced = {at: lengths for at, lengths in spaced.items() if 2 * sum(length > 1 for length in lengths) >= len(rows)}
+    words = word_column(dialect.names, lambda at: at in lists or at in spaced)
+    if lists:
+        if words in spaced:
+            lists[words] = "spaces"
+        elif words not in lists and dialect.names and any(columns[words]) and WORD_NAME.fullmatch(dialect.names[words]):
+            return dialect  # a token a row, with a list such as its box on the page
+    elif words in spaced and list(spaced.values()).count(spaced[words]) > 1:
+        lists = {at: "spaces" for at, lengths in spaced.items() if lengths == spaced[words]}
+    return replace(dialect, lists=dict(sorted(lists.items())))
