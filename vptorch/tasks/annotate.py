@@ -1,22 +1,20 @@
 """Adding a model's predictions to the lines of a file."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from vptorch.data.choosing import named_tags
-from vptorch.data.contents import BLANKS, are_integers, are_span_tags
 from vptorch.data.files import Source, name_of, read_lines, with_cells
 from vptorch.data.formats.records import json_line
 from vptorch.data.formats.svmlight import is_example, parse_svmlight
-from vptorch.data.matching import Expected
-from vptorch.data.predictions import GOLD_COPY, NO_GOLD, PREDICTED_NAME, rival_columns, usual_gold
+from vptorch.data.plan import Plan
+from vptorch.data.predictions import GOLD_COPY, PREDICTED_NAME
 from vptorch.data.reading import Reader
 from vptorch.data.table import Additions, Key, Page, Table
-from vptorch.data.text import UNKNOWN, Column, Text
+from vptorch.data.text import UNKNOWN, Text
 from vptorch.errors import InputError
 from vptorch.tasks.confidence import Margins, kbest
 from vptorch.tasks.model import BaseModel, Decoder, Model
@@ -52,7 +50,7 @@ def annotate(model: BaseModel, source: Source, reader: Reader, wanted: Wanted) -
     reader = replace(reader, hints=replace(reader.hints, layout=expected.layout))
     for page, table, own in _in_context(reader.pages(source), task.reads_mentions):
         if plan is None and page.table.tokens:
-            plan = _Plan.of(page.table, expected)
+            plan = Plan.of(page.table, expected)
         text = table.unlabelled(list(map(table.index, plan.inputs)) if plan and table.tokens else [])
         if wanted.forced is not None and text.tokens:
             column = table.columns[table.index(wanted.forced)]
@@ -70,96 +68,6 @@ def annotate(model: BaseModel, source: Source, reader: Reader, wanted: Wanted) -
         else:
             has_gold = plan is not None and bool(plan.gold)
             yield page.annotated(Additions(_as_columns(found, wanted.kbest or 0), expected.layout, has_gold))
-
-
-@dataclass
-class _Plan:
-    """Where a file has the model's columns, and how its predictions are written. Its first page decides.
-
-    Attributes:
-        inputs: The input columns.
-        gold: The column of gold tags, or those that are joined; none if there are no gold tags.
-        tag_names: The names of the integers that stand for tags in this file.
-        written: How a tag is written, where that is not as the model has it.
-        copies_gold: Whether `score` needs a copy of the gold tags beside the prediction to find them.
-    """
-
-    inputs: list[int]
-    gold: list[int]
-    tag_names: dict[str, str]
-    written: dict[str, int | str]
-    copies_gold: bool | None = None
-
-    @classmethod
-    def of(cls, table: Table, expected: Expected) -> Self:
-        layout, inputs = expected.layout, expected.inputs(table)
-        gold = expected.gold(table, inputs)
-        expected.check_tokenised(table, inputs, gold)
-        if not _are_filled(table, gold, expected.tags):
-            gold = []
-        # Tags are written as the gold ones are, or else as they were in training.
-        integers, quoted = layout.integers, False
-        if gold:
-            integers = len(gold) == 1 and are_integers(table.columns[gold[0]].values)
-            quoted = table.by_name and bool(table.names) and table.names[gold[0]] not in table.integers
-        if not integers:
-            return cls(inputs, gold, {}, {})
-        names = layout.tag_names or {tag: tag for tag in expected.tags if re.fullmatch(r"0|-?[1-9]\d*", tag)}
-        return cls(inputs, gold, layout.tag_names, {tag: key if quoted else int(key) for key, tag in names.items()})
-
-    def completed(self, found: dict[str, list[Any]], table: Table, jsonl: bool) -> dict[str, list[Any]]:
-        """With the tags as the file writes them, after whatever else `score` needs."""
-        before = {"tokens": found.pop("tokens")} if "tokens" in found else {}
-        if self.gold and set(self.gold) <= set(table.sound):
-            gold = Column.side_by_side([table.columns[at] for at in self.gold])
-            gold = gold.renamed(self.tag_names.get(tag, tag) for tag in gold.values)
-            if self.copies_gold is None:
-                self.copies_gold = not jsonl and _hides(table, gold, Column.of(chain(*found["predicted"])))
-            if jsonl or self.copies_gold or self.tag_names:
-                rows = table.unlabelled([]).by_sentence(gold.cells())
-                before |= {"gold": list(map(self._as_written, rows))} if jsonl else {}
-                before |= {GOLD_COPY: rows} if self.copies_gold or self.tag_names else {}
-                before |= {PREDICTED_NAME: found["predicted"]} if self.tag_names else {}
-        elif not self.gold and not jsonl:
-            if self.copies_gold is None:
-                self.copies_gold = _mimics_gold(table, self.inputs, Column.of(chain(*found["predicted"])))
-            if self.copies_gold:
-                before[GOLD_COPY] = [[NO_GOLD] * len(tags) for tags in found["predicted"]]
-        if self.written:
-            found["predicted"] = list(map(self._as_written, found["predicted"]))
-            if "kbest" in found:
-                found["kbest"] = [[(self._as_written(tags), score) for tags, score in row] for row in found["kbest"]]
-        return before | found
-
-    def _as_written(self, tags: list[str]) -> list[Any]:
-        return [self.written.get(tag, tag) for tag in tags]
-
-
-def _are_filled(table: Table, columns: list[int], tags: Sequence[str]) -> bool:
-    """Whether the gold columns hold tags, rather than placeholders for them."""
-    if not columns or not set(columns) <= set(table.sound):
-        return False
-    counts = Column.side_by_side([table.columns[at] for at in columns]).counts()
-    blanks = [tag for tag in counts if set(tag.split("+")) <= BLANKS]
-    unknown = sum(counts[tag] for tag in blanks if tag not in tags)
-    return len(blanks) < len(counts) and 10 * unknown <= table.tokens
-
-
-def _hides(table: Table, gold: Column, predicted: Column) -> bool:
-    """Whether `score` would not take these for the table's gold tags."""
-    if (usual := usual_gold(table, predicted)) is None:
-        return True
-    taken = table.columns[usual]
-    if set(predicted.values).isdisjoint(gold.values + taken.values) and not are_span_tags(gold.values):
-        return False  # no token is right by either
-    return taken.cells() != gold.cells()
-
-
-def _mimics_gold(table: Table, inputs: list[int], predicted: Column) -> bool:
-    """Whether `score` would take a column for the gold tags that is known to hold something else."""
-    usual = usual_gold(table, predicted)
-    known = usual in inputs[1:] or (bool(table.names) and table.dialect.format != "conllu" and usual not in inputs)
-    return known and usual in rival_columns(table, predicted)
 
 
 def _annotated_vectors(model: BaseModel, decode: Decoder, lines: list[str], name: str) -> str:
