@@ -6,6 +6,7 @@ import io
 import json
 import random
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import datasets
@@ -15,8 +16,11 @@ import pytest
 from test_layouts import lines
 from test_readers import written
 
-from vptorch import read_conll
+from vptorch import InputError, read_conll
 from vptorch.data import formats
+from vptorch.data.predictions import scored_columns
+from vptorch.data.reading import Reader
+from vptorch.data.sniffing.head import Hints
 
 ODD_WORDS = ["#", "#tag", ",", ";", '"', "'s", "NA", "sent", "word", "text", "1", "12", "=", "[", "a:b", "é", "O", "I"]
 SPAN_TAGS = ["O", "O", "O", "B-PER", "I-PER", "B-LOC", "B-work-of:art"]
@@ -262,3 +266,20 @@ def test_rows_with_further_cells(run, content, columns):
         tagged = run("predict", "m", test, *flags)
         assert all(map(str.startswith, tagged.splitlines(), Path(test).read_text().splitlines()))
         assert "FB1:  75.00" in run("score", stdin=tagged)
+
+
+def test_any_table_is_read_and_scored_or_refused():
+    cells = ["a", "O", "B-X", "", "1", "_", "#", '"', '""', "word", "tag", "id", "predicted", "['a']", "a b", "1.000"]
+    rng, read = random.Random(0), 0
+    for _ in range(600):
+        delimiter, width = rng.choice(" \t,;"), rng.choice([1, 2, 3, 10])
+        rows = [delimiter.join(rng.choices(cells, k=width * (rng.random() > 0.1))) for _ in range(rng.randint(0, 5))]
+        name = written("\n".join(rows), rng.choice(["a", "a.csv", "a.conllu", "a.crfsuite"]))
+        with suppress(InputError):
+            _, gold, predicted = scored_columns(Reader(hints=Hints(scored=True)).table(name))
+            assert len(gold.codes) == len(predicted.codes) > 0
+        with suppress(InputError):
+            X, y = read_conll(name)
+            assert list(map(len, X)) == list(map(len, y))
+            read += 1
+    assert 50 < read < 550

@@ -47,6 +47,8 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
     if gold is not None:
         at = table.index(gold)
         predicted = predicted if named is None or are_integers(tokens.columns[at].values) else named
+    elif not predicted or named == 0:
+        raise InputError(f"{table.source}: no column comes before the predictions; name the gold one with --gold")
     else:
         predicted = predicted if named is None else named
         own = replace(tokens, columns=tokens.columns[:predicted], names=tokens.names[:predicted])

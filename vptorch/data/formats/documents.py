@@ -62,7 +62,7 @@ def _rows_of(value: Any) -> list[Any]:
         return value
     if isinstance(data := value.get("data"), list) and all(isinstance(row, dict | list) for row in data):
         names = value.get("columns")
-        return [dict(zip(names, row, strict=False)) for row in data] if isinstance(names, list) else data
+        return [dict(zip(map(str, names), row, strict=False)) for row in data] if isinstance(names, list) else data
     parts = list(value.values())
     if parts and all(isinstance(part, dict) for part in parts):
         if all(map(str.isdecimal, value)) or _by_row(parts):

@@ -35,7 +35,7 @@ def with_header(dialect: Dialect, rows: list[Row], hints: Hints) -> Dialect:
         if not found and first:
             below = [row.cells for row in rows[at + 1 :] if len(row.cells) >= len(names)]
             found = hints.header or is_known(names, hints) or _stands_out(names, below)
-        if found:
+        if found and any(names):
             while not names[-1]:
                 names.pop()
             return replace(dialect, header=line, names=names)
