@@ -141,13 +141,14 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
 
 def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
     """The lines, with the added columns after their own."""
-    lines, added = list(page.text), additions.columns
-    spaced = any(" " in str(cell) for column in added.values() for cell in set(column))
-    separator = "\t" if spaced else dialect.delimiter
-    rows = page.tokens.tolist()
-    columns = [map(str, column) for column in added.values()]
-    for row, cells in zip(rows, zip(*columns, strict=True), strict=True):
-        lines[row] = with_cells(lines[row], separator, cells, trim=row not in page.uneven)
+    lines, added, uneven = list(page.text), additions.columns, page.uneven
+    values = set().union(*added.values())
+    separator = "\t" if any(" " in str(value) for value in values) else dialect.delimiter
+    columns: list[Iterable[str]] = list(added.values())
+    if not all(isinstance(value, str) for value in values):
+        columns = [map(str, column) for column in columns]
+    for row, cells in zip(page.tokens.tolist(), zip(*columns, strict=True), strict=True):
+        lines[row] = with_cells(lines[row], separator, cells, row not in uneven)
     for row, cell in page.others.items():
         lines[row] = with_cells(lines[row], separator, [cell or name for name in added])
     return "".join(lines)
