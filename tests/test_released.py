@@ -4,9 +4,14 @@ Run as a script, this writes the current version's folder. A folder that has bee
 """
 
 import json
+import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from test_lightning import fitted
 
@@ -15,12 +20,14 @@ from vptorch.data.sentences import text_of
 from vptorch.tasks.folder import VERSION
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
-RELEASED = Path(__file__).with_name("released")
+RELEASED = Path(__file__).resolve().with_name("released")
 X = [["Ada", "Lee", "sang", "in", "Αθήνα"], ["hear", "B-52", "in", "東京"]]
 Y = [["B-PER", "I-PER", "O", "O", "B-LOC"], ["O", "B-PER", "O", "B-LOC"]]
 TAGS = [["N|a", "N|b", "V", "P", "N|a"], ["V", "N|b", "P", "N|b"]]
 DICTS = [[{"word": word, "length": -len(word)} for word in row] for row in X]
 POINTS = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [1, 1], [0, 2]])
+
+NUMBERED = "sentence_id,word,case,tag\n1,Ada,up,1\n1,Lee,up,2\n1,sang,low,0\n2,hear,low,0\n2,Zoé,up,1\n"
 
 
 def data():
@@ -33,7 +40,7 @@ def outputs(folder):
 
     spans, parts, dicts = (vptorch.Tagger.load(folder / name) for name in ("spans", "parts", "dicts"))
     resumed = fitted(PerceptronModule(), data(), folder / "perceptron.ckpt", max_epochs=3)
-    return {
+    found = {
         "spans": [spans.predict(X, "voted"), spans.predict(X, "last"), scored(spans, X)],
         "parts": [parts.predict(X), scored(parts, X)],
         "dicts": scored(dicts, DICTS),
@@ -42,6 +49,13 @@ def outputs(folder):
         "gradient": GradientModule.load(folder / "gradient").predict(X),
         "checkpoint": [resumed.learner.examples, resumed.model().predict(text_of(X))],
     }
+    if (folder / "layout").exists():  # from format 3 on
+        Path("reordered.csv").write_text("case,word,sentence_id\nlow,hear,1\nup,Zoe\u0301,1\nup,Lee,1\n", "utf-8")
+        command = [sys.executable, "-m", "vptorch", "predict", folder / "layout", "reordered.csv", "--margins"]
+        named = vptorch.Classifier.load(folder / "named")
+        found["layout"] = subprocess.check_output(command, encoding="utf-8")
+        found["named"] = [named.feature_names_in_.tolist(), named.epochs]
+    return found
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
@@ -80,4 +94,9 @@ if __name__ == "__main__":
     )
     for kind in (PerceptronModule, GradientModule):
         fitted(kind(), data(), max_epochs=1).trainer.save_checkpoint(folder / f"auto-{kind.__name__}.ckpt")
+    os.chdir(tempfile.mkdtemp())
+    Path("numbered.csv").write_text(NUMBERED, "utf-8")
+    numbered = TaggingDataModule("numbered.csv", tag_names=["O", "PER-B", "PER-I"])
+    fitted(PerceptronModule(), numbered, max_epochs=5).save(folder / "layout")
+    vptorch.Classifier(epochs=3).fit(pd.DataFrame(POINTS, columns=["b", "a"]), list("abcabc")).save(folder / "named")
     (folder / "expected.json").write_text(json.dumps(outputs(folder)) + "\n")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from vptorch.ops.kbest import viterbi_kbest
     from vptorch.ops.viterbi import viterbi
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Classifier",
     "InputError",

@@ -20,13 +20,13 @@ from vptorch.data.writing import obstacle, patiently, replace_file, sole_writer
 from vptorch.errors import InputError
 from vptorch.tasks.base import State, Tensors
 
-FORMAT, VERSION = "vptorch", 2
+FORMAT, VERSION = "vptorch", 3
 MANIFEST = "model.json"
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 
 
 def check_version(manifest: dict[str, Any]) -> None:
-    if (version := manifest["version"]) not in range(1, VERSION + 1):  # version 2 only adds to version 1
+    if (version := manifest["version"]) not in range(1, VERSION + 1):  # each version only adds to the one before
         raise InputError(f"it has format version {version}, and this vptorch reads up to {VERSION}: upgrade it")
 
 

@@ -11,7 +11,7 @@ from vptorch.errors import InputError, check_count, check_number
 from vptorch.learner.history import History
 from vptorch.ops.memory import zeros
 from vptorch.ops.state import isolated
-from vptorch.ops.step import GRID
+from vptorch.ops.step_torch import GRID
 from vptorch.ops.storage import narrowed
 from vptorch.tasks.base import State, Task, Tensors, task_named
 from vptorch.tasks.folder import (
