@@ -266,3 +266,9 @@ def test_integer_tags_need_names():
     assert read_conll(columns, tag_names=NAMES[:3], unknown="3")[1][0] == ["B-PER", "I-PER", "O", None]
     with pytest.raises(InputError, match="a different name for each"):
         read_conll(columns, tag_names=["O", "O"])
+
+
+def test_a_column_of_bare_letters_is_not_proposed_as_the_label():
+    words = [first + second for first in "abcde" for second in "vwxyz"]
+    text = "".join(f"{word.title()} B B-PER\n{word} O O\n\n" for word in words)
+    assert remedy(written(text))[1] == {"inputs": [0], "label": 2}

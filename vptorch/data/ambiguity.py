@@ -178,12 +178,13 @@ def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
 
 
 def _likely_label(table: Table, named_inputs: list[int], default: int) -> int:
-    """The first column of entities, else the last of span tags, else the last with few values."""
+    """The first column of entities, with types if any has them, else the last of span tags, else the last with few values."""
     columns = [at for at in table.sound if at not in named_inputs]
     spans = [at for at in columns if are_span_tags(table.columns[at].values)]
     entities = [at for at in spans if not are_chunk_tags(table.columns[at].values)]
+    typed = [at for at in entities if any(types_of(table.columns[at].values).values())]
     if entities or spans:
-        return entities[0] if entities else spans[-1]
+        return (typed or entities)[0] if entities else spans[-1]
     values = {at: table.columns[at].values for at in columns if not _numbers(table, at)}
     if outside := [at for at in values if "O" in values[at] and len(values[at]) < TELLING_WORDS + table.tokens / 100]:
         return outside[0]

@@ -217,10 +217,13 @@ def _pairs(
 
 
 def _tiles(tags: int, itemsize: int) -> dict[str, int]:
-    """A thread holds up to 128 bytes of a tile of ROWS × TILE scores."""
+    """A thread holds up to 128 bytes of a tile of ROWS × TILE scores.
+
+    With as many rows as threads, the compiler would lay the threads along the rows, and transpose every tile.
+    """
     tile = tile_for(tags)
     warps = min(max(1, tile // 32), 16)
-    return {"ROWS": max(1, min(tile, warps * 4096 // (tile * itemsize))), "TILE": tile, "warps": warps}
+    return {"ROWS": max(1, min(tile, 16 * warps, warps * 4096 // (tile * itemsize))), "TILE": tile, "warps": warps}
 
 
 def forward(

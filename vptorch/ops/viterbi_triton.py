@@ -230,10 +230,13 @@ def _in_registers(*tensors: Tensor | None, sentences: int, tags: int, length: in
 
 
 def _tiles(groups: int, tags: int, itemsize: int) -> dict[str, int]:
+    """A thread holds up to 128 bytes of a tile. At second order, few old tags a tile spare it a change of layout."""
     new_tile = min(tile_for(tags), 512)
-    group_tile = min(tile_for(groups), max(1, 1024 // new_tile))
-    old_tile = min(tile_for(tags), (128 if groups == 1 else 16) // itemsize)
-    warps = max(1, old_tile * group_tile * new_tile * itemsize // 4096)
+    if groups == 1:
+        group_tile, old_tile, warps = 1, 128 // itemsize, new_tile // 32
+    else:
+        group_tile, old_tile = min(tile_for(groups), 1024 // new_tile), 2
+        warps = max(1, group_tile * new_tile // 256)
     return {"OLD_TILE": old_tile, "GROUP_TILE": group_tile, "NEW_TILE": new_tile, "warps": warps}
 
 
