@@ -73,8 +73,9 @@ def test_every_way_to_predict(tf32):
         ({}, X, {"vectors": VECTORS}),
         ({}, DICTS, {}),
         ({}, [[{"word": word} for word in row] for row in X], {}),
+        ({}, [[{} for _ in row] for row in X], {}),
     ],
-    ids=["order 2", "one at a time", "hashed", "plain torch", "pairs", "vectors", "dicts", "binary dicts"],
+    ids=["order 2", "one at a time", "hashed", "plain torch", "pairs", "vectors", "dicts", "binary dicts", "empty"],
 )
 def test_every_kind_of_input(options, sentences, given, tf32):
     found, expected = on_both(small_tagger(**options), sentences, Y, **given)

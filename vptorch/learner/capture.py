@@ -54,11 +54,10 @@ class FixedSteps:
         self._votes, self._first_draw = learner.records.new_zeros(()), corpus.offsets.new_zeros(())
         self._buffers: dict[int, tuple[Tensor, Tensor]] = {}  # by batch size: the examples, and their offsets
         self._replays: dict[tuple[int, int], Callable[[], Outcome]] = {}
-        self._fused = learner.structure.has_fused_update(corpus) and trusted(
-            self.device,
-            "the fused update",
-            (learner.structure.columns, learner.structure.width, learner.dropout is None),
-            partial(check_fused_update, learner, corpus),
+        structure = learner.structure
+        variant = structure.columns, structure.shared_rows, structure.choices, learner.dropout is None
+        self._fused = structure.has_fused_update(corpus) and trusted(
+            self.device, "the fused update", variant, partial(check_fused_update, learner, corpus)
         )
         self._graphs = graphs and (on_trial or self._replays_agree())
         if self._graphs:

@@ -50,7 +50,7 @@ def _gather(
     length = tl.load(offsets + sentence + 1) - first
     tl.store(wrong, 0, sentence == 0)
     done = tl.zeros((), tl.int64)
-    while done < length * slots:
+    while done < length * tl.maximum(slots, 1):
         entry = done + tl.arange(0, BLOCK)
         is_entry, is_token = entry < length * slots, entry < length
         feature = tl.load(corpus_ids + source * slots + entry, is_entry)
