@@ -147,7 +147,6 @@ class Tagger(Estimator):
         list_columns = self._list_columns if initial is None else initial.task.width > 0
         return self._fit(self._labelled(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
 
-    @isolated
     def predict(
         self,
         X: Sentences,
@@ -164,11 +163,15 @@ class Tagger(Estimator):
         plain = mode == "averaged" and max_voters is None and vectors is None and forced is None
         if plain and type(X) is list and len(X) < 20 and (tags := self._predict_few(X)) is not None:
             return tags
+        return self._predict_many(X, mode, max_voters, vectors, forced)
+
+    @isolated
+    def _predict_many(self, X: Any, mode: str, max_voters: int | None, vectors: Any, forced: Tags | None) -> list[Any]:
         return Predictions(self._model.predict(self._text(X, vectors, forced), mode, max_voters))
 
     def _predict_few(self, X: Any) -> list[Any] | None:
         if (model := self._model) is not self._single[0]:
-            self._single = model, SentenceTagger.of(model)
+            self._single = model, isolated(SentenceTagger.of)(model)  # once made, it runs no torch
         if (tag := self._single[1]) is None or not model.averaged.is_cpu or self.backend == "torch":
             return None
         tags = Predictions(map(tag, X))

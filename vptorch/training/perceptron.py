@@ -265,7 +265,7 @@ class PerceptronModule(TrainingModule):
         if learner.exchange is not None:
             return learner.learn(corpus, examples, share(len(examples), self.global_rank, self.trainer.world_size))
         # Fixed shapes pay only where nothing waits for the host; elsewhere it is faster to touch the wrong items alone.
-        if not (self.backend == "auto" and kernels_usable(self.device) and corpus.inputs.regular):
+        if not (self.backend == "auto" and kernels_usable(examples.device) and corpus.inputs.regular):
             return learner.learn(corpus, examples)
         if self._fixed is None or self._fixed.corpus is not corpus:
             graphs = self.cuda_graphs and not isinstance(self._corpus, Spool)
