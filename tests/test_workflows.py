@@ -245,6 +245,13 @@ def test_help_needs_no_torch_and_shows_an_example(command):
     assert " torch\n" not in result.stderr
 
 
+def test_score_needs_no_numba():
+    arguments = [sys.executable, "-X", "importtime", "-m", "vptorch", "score"]
+    result = subprocess.run(arguments, input="Ada B-PER B-PER\n", capture_output=True, text=True, check=True)
+    assert "FB1: 100.00" in result.stdout
+    assert " numba\n" not in result.stderr
+
+
 def test_closed_pipe_is_quiet(tagger):
     tagger.save("model")
     Path("long").write_text("a\n\n" * 100_000)

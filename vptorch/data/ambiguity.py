@@ -10,8 +10,7 @@ from vptorch.data.contents import BLANKS, TAG_NAME, WORD_NAME, are_chunk_tags, a
 from vptorch.data.dialect import CONLLU_NAMES
 from vptorch.data.spans import mark_spans
 from vptorch.data.table import Key, Table
-from vptorch.data.tagset import MAX_TAGS
-from vptorch.data.text import Column
+from vptorch.data.text import MAX_TAGS, Column
 from vptorch.errors import InputError
 
 #: Two columns of a few words often agree by chance. With this many different words, they do not.

@@ -28,13 +28,12 @@ from vptorch.data.spans import (
     split_tag,
     written_letters,
 )
-from vptorch.data.text import UNKNOWN, Column, Text, is_text
+from vptorch.data.text import MAX_TAGS, UNKNOWN, Column, Text, is_text
 from vptorch.data.unicode import nfc
 from vptorch.errors import InputError, check_choice
 from vptorch.ops.packing import boundaries
 from vptorch.structures.chain import Grammar
 
-MAX_TAGS = 4096
 MANY_TAGS = 200  # from here on, more tags than words means that the columns are mixed up
 FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
 

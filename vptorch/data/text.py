@@ -18,6 +18,7 @@ from vptorch.errors import InputError
 from vptorch.ops.packing import offsets_of
 
 UNKNOWN = "\0unknown"  # the tag of a token that has none
+MAX_TAGS = 4096
 MAX_TOKEN_LENGTH = 10_000
 MAX_SENTENCE_LENGTH = 1_000_000
 

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.data.spans import split_tag
-from vptorch.data.tagset import MAX_TAGS
-from vptorch.data.text import UNKNOWN, Column, Text
+from vptorch.data.text import MAX_TAGS, UNKNOWN, Column, Text
 from vptorch.features.keys import hashes
 from vptorch.features.transforms import TRANSFORMS
 from vptorch.ops.storage import json_of_tensor, narrowed, tensor_of_json
