@@ -177,7 +177,7 @@ def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
 
 
 def _likely_label(table: Table, named_inputs: list[int], default: int) -> int:
-    """The first column of entities, with types if any has them, else the last of span tags, else the last with few values."""
+    """The first column of entities, typed if any is; else the last of span tags; else the last with few values."""
     columns = [at for at in table.sound if at not in named_inputs]
     spans = [at for at in columns if are_span_tags(table.columns[at].values)]
     entities = [at for at in spans if not are_chunk_tags(table.columns[at].values)]
