@@ -20,7 +20,7 @@ from bench.timing import hardware  # noqa: E402
 
 
 def tests():
-    command = [sys.executable, "-m", "pytest", "-q", *sorted((ROOT / "tests").glob("test_cuda_*.py"))]
+    command = [sys.executable, "-m", "pytest", "-q", *sorted((ROOT / "tests" / "gpu").glob("test_cuda_*.py"))]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     print("\n### Tests\n\n```", *result.stdout.splitlines()[-1 if result.returncode == 0 else -60 :], "```", sep="\n")
     return result.returncode

@@ -14,7 +14,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from vptorch.ops import chain_triton, partition_triton, step_triton, viterbi_triton
+from vptorch.ops import step_triton
+from vptorch.ops.chain import fused_triton, partition_triton, viterbi_triton
 from vptorch.ops.matrices import Update
 
 
@@ -55,8 +56,8 @@ def launch_all(tags, order, dtype):
     if dtype == torch.float32:
         weights, corpus = zeros(30, tags), (zeros(8, 36, dtype=torch.int32), offsets, gold)
         parts_of, contexts = zeros(tags, 2, dtype=torch.int64), zeros(states + 2, 2, dtype=torch.int64)
-        tables, draws = chain_triton.Tables(parts_of, contexts, zeros(states + 2, tags)), (corpus[0][0], gold[0])
-        _, update = chain_triton.fused_update(corpus, gold[:1], offsets, 8, weights, 9, tables, 1.0, draws)
+        tables, draws = fused_triton.Tables(parts_of, contexts, zeros(states + 2, tags)), (corpus[0][0], gold[0])
+        _, update = fused_triton.fused_update(corpus, gold[:1], offsets, 8, weights, 9, tables, 1.0, draws)
         records, votes = zeros(9, 2, dtype=torch.float64), zeros(dtype=torch.float64)
         step_triton.step(weights, records, update, 10.0, votes, False)
         step_triton.step(weights, records, Update(gold, zeros(8)), 10.0, votes, True)

@@ -20,7 +20,7 @@ if os.environ.get("SIMULATE_CUDA"):
 if torch.cuda.is_available():
     pytest_plugins = ["cards"]
 else:
-    collect_ignore_glob = ["test_cuda_*.py"]
+    collect_ignore_glob = ["gpu/test_cuda_*.py"]
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "vptorch" / "data" / "sample"

@@ -7,7 +7,7 @@ from collections import Counter
 
 import torch
 
-from vptorch.ops import partition_torch
+from vptorch.ops.chain import partition_torch
 
 
 def ranked_paths(emissions, transitions, start, end):

@@ -379,7 +379,7 @@ def install():
     torch.optim.Optimizer._cuda_graph_capture_health_check = nothing
 
     # The product keeps its direct calls from tensor subclasses, but these stand for plain tensors.
-    from vptorch.ops import viterbi as search
+    from vptorch.ops.chain import viterbi as search
 
     is_eager = search._is_eager
     search._is_eager = lambda tensor: is_eager(on_host(tensor))

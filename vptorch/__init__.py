@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from vptorch.estimators.classifier import Classifier
     from vptorch.estimators.ranker import Ranker
     from vptorch.estimators.tagger import Tagger
-    from vptorch.ops.kbest import viterbi_kbest
-    from vptorch.ops.viterbi import viterbi
+    from vptorch.ops.chain.kbest import viterbi_kbest
+    from vptorch.ops.chain.viterbi import viterbi
+    from vptorch.problems.custom.structure import Structure
 
 __version__ = "0.3.0"
 __all__ = [
     "Classifier",
     "InputError",
     "Ranker",
+    "Structure",
     "Tagger",
     "metrics",
     "nn",
@@ -30,10 +32,11 @@ _HOMES = {
     "Classifier": "estimators.classifier",
     "InputError": "errors",
     "Ranker": "estimators.ranker",
+    "Structure": "problems.custom.structure",
     "Tagger": "estimators.tagger",
     "read_conll": "data.reading",
-    "viterbi": "ops.viterbi",
-    "viterbi_kbest": "ops.kbest",
+    "viterbi": "ops.chain.viterbi",
+    "viterbi_kbest": "ops.chain.kbest",
 }
 
 

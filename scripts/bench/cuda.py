@@ -11,7 +11,7 @@ from bench import generated
 from bench.decoders import compare_decoders
 from bench.timing import duration, heading, row, timed, training_alone
 from vptorch.estimators.base import BATCHES_PER_STEP
-from vptorch.ops.viterbi import best_paths
+from vptorch.ops.chain.viterbi import best_paths
 
 SHAPES = [(1, 128, 17), (32, 128, 9), (32, 128, 17), (256, 128, 17), (32, 512, 17), (32, 128, 64), (8, 128, 400)]
 

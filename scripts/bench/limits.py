@@ -9,7 +9,7 @@ from bench.timing import heading, row, timed
 from vptorch import Tagger
 from vptorch.data.sentences import text_of
 from vptorch.ops import lanes as v
-from vptorch.ops.viterbi import best_paths
+from vptorch.ops.chain.viterbi import best_paths
 
 
 @numba.njit(parallel=True)

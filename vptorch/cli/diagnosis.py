@@ -12,12 +12,12 @@ import torch
 
 import vptorch
 from vptorch.data.sentences import text_of
+from vptorch.learner.batch import Batch
 from vptorch.learner.capture import check_replays
 from vptorch.learner.learner import Learner
 from vptorch.learner.trial import check_fused_update
 from vptorch.ops import selfcheck
 from vptorch.ops.trust import fault_in
-from vptorch.structures.batch import Batch
 from vptorch.tasks.settings import Settings
 from vptorch.tasks.tagging import Tagging
 from vptorch.training.datamodule import SAMPLE

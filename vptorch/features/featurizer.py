@@ -21,7 +21,7 @@ from vptorch.features.usual import UsualTags
 from vptorch.features.vocabulary import Vocabulary
 from vptorch.ops.matrices import Bags, Sparse
 from vptorch.ops.memory import zeros
-from vptorch.ops.storage import json_of_tensor, narrowed, tensor_of_json
+from vptorch.storage.arrays import json_of_tensor, narrowed, tensor_of_json
 
 
 class Featurizer:

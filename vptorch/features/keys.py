@@ -16,7 +16,7 @@ from vptorch.data.text import Column
 from vptorch.errors import InputError
 from vptorch.features.templates import Source, Template, View
 from vptorch.features.transforms import Transform, transform_named
-from vptorch.ops.threads import at, kernel
+from vptorch.jit.threads import at, kernel
 
 CHUNK_KEYS = 1 << 17  # keys are made in pieces that stay in cache
 BLANK = "\0blank"  # every view's value outside the sentence

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.ops.threads import kernel
+from vptorch.jit.threads import kernel
 
 SKETCH_BITS = 28
 

@@ -20,7 +20,7 @@ from vptorch.data.spans import split_tag
 from vptorch.data.text import MAX_TAGS, UNKNOWN, Column, Text
 from vptorch.features.keys import hashes
 from vptorch.features.transforms import TRANSFORMS
-from vptorch.ops.storage import json_of_tensor, narrowed, tensor_of_json
+from vptorch.storage.arrays import json_of_tensor, narrowed, tensor_of_json
 
 FOLDS = 4
 NEW = "<new>"  # the value of a word that training did not have

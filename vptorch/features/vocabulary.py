@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.ops.lanes import prefetch
-from vptorch.ops.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.lanes import prefetch
+from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
 
 AHEAD = 12  # keys between asking for an entry and needing it
 

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner, Outcome
 from vptorch.learner.trial import check_fused_update, sample_problem
 from vptorch.ops.selfcheck import assert_same
 from vptorch.ops.trust import announce, fault_in, kernels_usable, trusted
-from vptorch.structures.batch import Batch
 
 MAX_GRAPHS = 64
 _replays_work: dict[torch.device, bool] = {}

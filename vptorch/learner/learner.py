@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vptorch.learner.batch import Batch
 from vptorch.learner.history import History, Recorder
 from vptorch.learner.noise import Dropout
 from vptorch.learner.rules import Rule
+from vptorch.learner.structure import Lesson, Structure
 from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
 from vptorch.ops.step import step
 from vptorch.ops.step_torch import GRID, Records
-from vptorch.structures.base import Lesson, Structure
-from vptorch.structures.batch import Batch
 
 BYTES_PER_CELL = 24  # a weight, its record and its average
 

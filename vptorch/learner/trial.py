@@ -4,12 +4,12 @@ import copy
 
 import torch
 
+from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner
 from vptorch.learner.noise import Dropout
+from vptorch.learner.structure import Structure
 from vptorch.ops.matrices import Update
 from vptorch.ops.selfcheck import assert_same, whole_numbers
-from vptorch.structures.base import Structure
-from vptorch.structures.batch import Batch
 
 SAMPLE_ITEMS = 24
 CPU = torch.device("cpu")

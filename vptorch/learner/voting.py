@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from vptorch.learner.batch import Batch
 from vptorch.learner.history import History
-from vptorch.structures.base import Structure
-from vptorch.structures.batch import Batch
+from vptorch.learner.structure import Structure
 
 BLOCK_NUMBERS = 1 << 23  # bounds a block of tables, and its scores
 

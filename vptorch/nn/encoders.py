@@ -14,12 +14,12 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from vptorch.data.text import Column, Text
 from vptorch.errors import InputError
 from vptorch.features.featurizer import Featurizer
-from vptorch.features.frozen import FrozenEncoder
 from vptorch.features.presets import templates_for
-from vptorch.features.transformer import Transformer, quiet_transformers
 from vptorch.features.transforms import TRANSFORMS
+from vptorch.nn.frozen import FrozenEncoder
+from vptorch.nn.transformer import Transformer, quiet_transformers
 from vptorch.ops.matrices import Bags, Dense, Matrix
-from vptorch.ops.storage import json_of_tensor, tensor_of_json, tensor_of_text, text_of_tensor
+from vptorch.storage.arrays import json_of_tensor, tensor_of_json, tensor_of_text, text_of_tensor
 
 Resources = dict[str, Tensor]
 

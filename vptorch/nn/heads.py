@@ -20,7 +20,7 @@ from vptorch.data.spans import (
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.nn.initialisation import ZeroInitialised
 from vptorch.nn.posterior import Span, sample_paths, span_probabilities
-from vptorch.ops.checks import (
+from vptorch.ops.chain.checks import (
     check_layout,
     check_path_count,
     check_reachable,
@@ -29,10 +29,10 @@ from vptorch.ops.checks import (
     has_values,
     shaped_lattice,
 )
-from vptorch.ops.kbest import viterbi_kbest
-from vptorch.ops.partition import expected_counts, log_partition
-from vptorch.ops.partition_torch import previous_tags, step_scores
-from vptorch.ops.viterbi import viterbi
+from vptorch.ops.chain.kbest import viterbi_kbest
+from vptorch.ops.chain.partition import expected_counts, log_partition
+from vptorch.ops.chain.partition_torch import previous_tags, step_scores
+from vptorch.ops.chain.viterbi import viterbi
 
 IGNORE = -100
 Lattice = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # emissions, mask, transitions, start, end

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from vptorch.data.spans import SpanReader
+from vptorch.ops.chain.partition_torch import distribution
 from vptorch.ops.packing import boundaries, offsets_of
-from vptorch.ops.partition_torch import distribution
 
 
 class Span(NamedTuple):

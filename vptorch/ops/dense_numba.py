@@ -7,9 +7,9 @@ lies in the corpus, and one call does the work of dozens of small tensor operati
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.ops import lanes as v
-from vptorch.ops.lanes import LANES
-from vptorch.ops.threads import at, inlined, kernel
+from vptorch.jit import lanes as v
+from vptorch.jit.lanes import LANES
+from vptorch.jit.threads import at, inlined, kernel
 
 AHEAD = 4  # examples between asking for one and needing it
 

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vptorch.ops import partition_torch, step_torch, viterbi_torch
+from vptorch.ops import step_torch
+from vptorch.ops.chain import partition_torch, viterbi_torch
 from vptorch.ops.matrices import Update
 
 OFFSETS = (0, 1, 1, 6)  # three sentences, one of them empty

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.ops.lanes import prefetch
-from vptorch.ops.threads import at, in_parallel, kernel, parallel_kernel, share_count
+from vptorch.jit.lanes import prefetch
+from vptorch.jit.threads import at, in_parallel, kernel, parallel_kernel, share_count
 
 AHEAD = 24  # entries between asking for a cell and needing it
 

@@ -17,14 +17,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from vptorch.ops import chain_numba
+from vptorch.jit.threads import array
+from vptorch.learner.batch import Batch
+from vptorch.learner.structure import Lesson, Structure, lower_gold
+from vptorch.ops.chain import fused_numba
+from vptorch.ops.chain.viterbi import search_by
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.precision import product
-from vptorch.ops.threads import array
-from vptorch.ops.viterbi import search_by
-from vptorch.structures.base import Lesson, Structure, lower_gold
-from vptorch.structures.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -90,21 +90,21 @@ class Chain(Structure):
         self.forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
         self.tables: Any = None if crossed or pair_features else self._kernel_tables()
 
-    def _kernel_tables(self) -> chain_numba.Tables:
+    def _kernel_tables(self) -> fused_numba.Tables:
         tables = self.parts.T[: 0 if self.whole else None], self.parts_of, self.contexts.ids.int(), self.forbidden
-        return chain_numba.Tables(*(table.contiguous().numpy() for table in tables))
+        return fused_numba.Tables(*(table.contiguous().numpy() for table in tables))
 
     def predict(self, weights: Tensor, batch: Batch) -> Tensor:
         if self.tables is None or self.backend == "torch" or not batch.holds(Bags):
             return super().predict(weights, batch)
         ids = cast(Bags, batch.inputs).ids
-        return torch.from_numpy(chain_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.tables))
+        return torch.from_numpy(fused_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.tables))
 
     def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
         if self.tables is None or not corpus.holds(Bags):
             return None
         ids, offsets, gold = map(array, (cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets))
-        return partial(chain_numba.lesson, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
+        return partial(fused_numba.lesson, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
 
     def has_fused_update(self, corpus: Batch) -> bool:
         return self.tables is not None and type(corpus.inputs) is Bags and not corpus.extras
@@ -119,11 +119,11 @@ class Chain(Structure):
         margin: float,
         draws: tuple[Tensor, Tensor] | None,
     ) -> tuple[Tensor, Update]:
-        from vptorch.ops import chain_triton
+        from vptorch.ops.chain import fused_triton
 
         source = cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets
-        tables = chain_triton.Tables(self.parts_of, self.contexts.ids, self.forbidden)
-        return chain_triton.fused_update(
+        tables = fused_triton.Tables(self.parts_of, self.contexts.ids, self.forbidden)
+        return fused_triton.fused_update(
             source, examples, offsets, capacity, weights, self.features, tables, margin, draws
         )
 

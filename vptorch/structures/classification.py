@@ -5,11 +5,11 @@ from typing import cast
 
 from torch import Tensor
 
+from vptorch.jit.threads import array
+from vptorch.learner.batch import Batch
+from vptorch.learner.structure import Lesson, Structure, lower_gold
 from vptorch.ops.dense_numba import class_lesson
 from vptorch.ops.matrices import Dense, Noise, Update
-from vptorch.ops.threads import array
-from vptorch.structures.base import Lesson, Structure, lower_gold
-from vptorch.structures.batch import Batch
 
 KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
 

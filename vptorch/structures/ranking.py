@@ -10,12 +10,12 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from vptorch.jit.threads import array
+from vptorch.learner.batch import Batch
+from vptorch.learner.structure import Lesson, Structure
 from vptorch.ops.dense_numba import order_lesson
 from vptorch.ops.matrices import Dense, Noise, Update
 from vptorch.ops.packing import owners, rank_within
-from vptorch.ops.threads import array
-from vptorch.structures.base import Lesson, Structure
-from vptorch.structures.batch import Batch
 
 KERNEL_CANDIDATES = 500  # the kernel compares all pairs of a query, so longer ones are sorted by torch
 

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from vptorch.data.spool import Spool
 from vptorch.errors import InputError, check_choice
+from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
-from vptorch.structures.base import Structure
-from vptorch.structures.batch import Batch
+from vptorch.learner.structure import Structure
 from vptorch.tasks.settings import Settings
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from vptorch.data.vectors import Columns, Vectors
 from vptorch.errors import InputError, check_number
-from vptorch.features.scaling import Scaling, sample_of
+from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
 from vptorch.ops.dual import Dual, Kernel, Points
 from vptorch.ops.matrices import Dense, Matrix, Sparse
-from vptorch.structures.batch import Batch
 from vptorch.structures.classification import Classes
 from vptorch.tasks.base import State, Task, Tensors, even_batches
+from vptorch.tasks.scaling import Scaling, sample_of
 from vptorch.tasks.settings import Settings
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from torch import Tensor
 from vptorch.data.tagset import Tagset
 from vptorch.data.text import Text
 from vptorch.errors import InputError
-from vptorch.ops.checks import check_path_count
-from vptorch.ops.kbest import kbest_beams
-from vptorch.ops.margins import Copies, shortfalls
+from vptorch.learner.batch import Batch
+from vptorch.ops.chain.checks import check_path_count
+from vptorch.ops.chain.kbest import kbest_beams
+from vptorch.ops.chain.margins import Copies, shortfalls
 from vptorch.ops.packing import boundaries, offsets_of, owners
-from vptorch.structures.batch import Batch
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging
 

@@ -13,9 +13,9 @@ from vptorch.data.text import Text
 from vptorch.data.unicode import text_in_nfc
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.features.presets import check_templates
+from vptorch.learner.batch import Batch
 from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
 from vptorch.ops.packing import padded_groups
-from vptorch.structures.batch import Batch
 from vptorch.tasks.base import State, Tensors
 from vptorch.tasks.folder import FORMAT, VERSION, check_version
 from vptorch.tasks.model import BaseModel, Decoder

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from vptorch.errors import InputError, check_choice, check_count
+from vptorch.learner.batch import Batch
 from vptorch.learner.history import History
 from vptorch.learner.learner import Learner
 from vptorch.learner.voting import tally
 from vptorch.ops.packing import chunks
 from vptorch.ops.state import isolated
-from vptorch.structures.batch import Batch
 from vptorch.tasks.base import Codec, Task
 from vptorch.tasks.settings import MODES
 

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from vptorch.data.vectors import Columns, Vectors
 from vptorch.errors import InputError
-from vptorch.features.scaling import Scaling
+from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
 from vptorch.ops.packing import group, owners, rank_within
-from vptorch.structures.batch import Batch
 from vptorch.structures.ranking import Candidates
 from vptorch.tasks.base import State, Task, Tensors, even_batches
+from vptorch.tasks.scaling import Scaling
 from vptorch.tasks.settings import Settings
 
 if TYPE_CHECKING:

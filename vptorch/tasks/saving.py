@@ -12,7 +12,7 @@ from vptorch.learner.history import History
 from vptorch.ops.memory import zeros
 from vptorch.ops.state import isolated
 from vptorch.ops.step_torch import GRID
-from vptorch.ops.storage import narrowed
+from vptorch.storage.arrays import narrowed
 from vptorch.tasks.base import State, Task, Tensors, task_named
 from vptorch.tasks.folder import (
     FORMAT,

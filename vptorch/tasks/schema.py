@@ -17,8 +17,8 @@ from vptorch.data.spans import check_flat
 from vptorch.data.tagset import Tagset
 from vptorch.data.text import UNKNOWN, Column, Layout, Text
 from vptorch.errors import InputError
+from vptorch.learner.batch import Batch
 from vptorch.ops.matrices import Bags
-from vptorch.structures.batch import Batch
 from vptorch.structures.chain import Chain
 from vptorch.tasks.base import Codec
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from vptorch.data.text import MAX_TOKEN_LENGTH
 from vptorch.data.unicode import nfc
-from vptorch.ops import chain_numba
+from vptorch.ops.chain import fused_numba
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging
 
@@ -54,7 +54,7 @@ class SentenceTagger:
             return None
         offsets = np.array((0, len(sentence)))
         ids = self.featurizer.of_sentence(hashes, offsets)
-        states = chain_numba.decode(ids, offsets, self._weights, self._tables).tolist()
+        states = fused_numba.decode(ids, offsets, self._weights, self._tables).tolist()
         if not self._neighbour:
             return [self._labels[state] for state in states]
         neighbours = [-1, *states] if self._neighbour < 0 else [*states[1:], -1]

@@ -12,13 +12,13 @@ from torch import Tensor
 from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
 from vptorch.errors import InputError, check_choice, check_count
-from vptorch.features.inputs import Inputs
+from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
 from vptorch.ops.memory import zeros
 from vptorch.ops.packing import owners
-from vptorch.structures.batch import Batch
 from vptorch.structures.chain import Chain
 from vptorch.tasks.base import Corpus, State, Task, Tensors, even_batches
+from vptorch.tasks.inputs import Inputs
 from vptorch.tasks.schema import Schema, TextCodec
 from vptorch.tasks.settings import Settings
 

@@ -9,7 +9,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from vptorch.data.files import Source
 from vptorch.errors import InputError
-from vptorch.structures.batch import Batch
+from vptorch.learner.batch import Batch
 from vptorch.tasks.base import Codec
 from vptorch.tasks.model import BaseModel
 from vptorch.tasks.saving import save_model

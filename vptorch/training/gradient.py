@@ -11,7 +11,7 @@ from vptorch.data.files import Source
 from vptorch.data.sentences import Sentences, text_of
 from vptorch.errors import InputError
 from vptorch.ops.state import isolated
-from vptorch.ops.storage import json_of_tensor, tensor_of_json
+from vptorch.storage.arrays import json_of_tensor, tensor_of_json
 from vptorch.tasks.base import State
 from vptorch.tasks.gradient import GradientModel, GradientSettings, Network
 from vptorch.tasks.saving import load_model

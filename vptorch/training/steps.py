@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from vptorch.data.spool import Spool
+from vptorch.learner.batch import Batch
 from vptorch.learner.noise import permutation
 from vptorch.ops.packing import offsets_of
-from vptorch.structures.batch import Batch
 from vptorch.tasks.base import Corpus
 
 

@@ -1,0 +1,264 @@
+"""Forward-backward on the CPU. See `partition_torch` for the definition.
+
+A step is a product of exponentiated scores with exponentiated transitions: one exp per tag, not one per pair. Tiny
+factors are flushed to zero, and a tag whose sum is too small to be trusted after that is summed exactly instead.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vptorch.jit import lanes as v
+from vptorch.jit.lanes import LANES
+from vptorch.jit.threads import array, in_parallel, inlined, kernel, parallel_kernel, share_count
+
+FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
+_NO_TAGS = np.zeros((0, 0), np.int64)
+
+
+@inlined
+def _limits(values: NDArray) -> tuple[float, float]:
+    """The log of the smallest factor kept, and the smallest sum that the flushed factors cannot have changed."""
+    real = values.dtype.type
+    return (real(FLUSH), real(1e-10)) if values.itemsize == 4 else (real(-350), real(1e-130))
+
+
+@inlined
+def _exponentiate(source: NDArray, first: int, tags: int, shift: float, target: NDArray, place: int) -> None:
+    real = source.dtype.type
+    for lane in range(0, tags, LANES):
+        x = v.add(v.load_first(source, first + lane, tags - lane, real(-np.inf)), v.repeat(real(shift)))
+        v.store(target, place + lane, v.where_above(x, _limits(source)[0], v.exp(x), real(0)))
+
+
+@kernel
+def _factors(transitions: NDArray) -> tuple[NDArray, float]:
+    """exp(transitions − top), with rows padded to whole vectors, and top."""
+    tags, real = len(transitions), transitions.dtype.type
+    tops = v.repeat(real(-1e30))
+    for first in range(0, transitions.size, LANES):
+        tops = v.maximum(tops, v.load_first(transitions, first, transitions.size - first, real(-np.inf)))
+    top = v.largest(tops)
+    factors = np.empty((tags, -(-tags // LANES) * LANES), real)
+    for tag in range(tags):
+        _exponentiate(transitions, tag * tags, tags, -top, factors, tag * factors.shape[1])
+    return factors, top
+
+
+@inlined
+def _sums(weights: NDArray, factors: NDArray, sums: NDArray) -> float:
+    """sums = weights @ factors. Returns the smallest."""
+    (tags, width), real = factors.shape, factors.dtype.type
+    low = v.repeat(real(np.inf))
+    for lane in range(0, width, LANES):
+        even = odd = v.repeat(real(0))  # two chains hide the latency of an addition
+        for tag in range(1, tags, 2):
+            even = v.multiply_add(v.repeat(weights[tag - 1]), v.load(factors, (tag - 1) * width + lane), even)
+            odd = v.multiply_add(v.repeat(weights[tag]), v.load(factors, tag * width + lane), odd)
+        if tags % 2:
+            even = v.multiply_add(v.repeat(weights[tags - 1]), v.load(factors, (tags - 1) * width + lane), even)
+        v.store(sums, lane, v.add(even, odd))
+        low = v.minimum(low, v.load_first(sums, lane, tags - lane, real(np.inf)))
+    return v.smallest(low)
+
+
+@kernel
+def _exact(scores: NDArray, steps: NDArray, shares: NDArray) -> float:
+    """logsumexp(scores + steps), with the softmax left in `shares`."""
+    top, total = -np.inf, 0.0
+    for tag in range(len(scores)):
+        top = max(top, scores[tag] + steps[tag])
+    for tag in range(len(scores)):
+        gap = scores[tag] + steps[tag] - top
+        shares[tag] = math.exp(gap) if gap > FLUSH else 0
+        total += shares[tag]
+    for tag in range(len(scores) if total else 0):
+        shares[tag] /= total
+    return top + math.log(total) if total else -np.inf
+
+
+@kernel
+def _forward_rows(
+    emissions: NDArray,
+    mask: NDArray,
+    transitions: NDArray,
+    start: NDArray,
+    end: NDArray,
+    gold: NDArray,
+    totals: NDArray,
+    scores: NDArray,
+    share: int,
+    shares: int,
+) -> None:
+    (batch, length, tags), real = emissions.shape, emissions.dtype.type
+    never, trusted = real(-np.inf), _limits(emissions)[1]
+    factors, shift = _factors(transitions)
+    width = factors.shape[1]
+    weights, sums, current = np.empty(width, real), np.empty(width, real), np.empty(width, real)
+    spare = np.empty(tags, real)
+    start, end = start.copy(), end.copy()  # threads would contend for a shared array's reference count
+    sound = v.sum_of(transitions) < np.inf and end.sum() < np.inf
+
+    for row in range(share, batch, shares):
+        total, begun, before = 0.0, False, 0
+        current[:] = 0
+        check = v.repeat(real(0))  # a sum of all scores, which is NaN or +inf if one of them is
+        for step in range(length):
+            here = (row * length + step) * tags
+            if mask[row, step]:
+                if begun:
+                    _exponentiate(current, 0, tags, 0.0, weights, 0)
+                    doubtful = _sums(weights, factors, sums) <= trusted
+                    for lane in range(0, width, LANES):
+                        v.store(current, lane, v.add(v.log(v.load(sums, lane)), v.repeat(shift)))
+                    for tag in range(tags if doubtful else 0):
+                        if sums[tag] <= trusted:
+                            current[tag] = _exact(scores[row, step - 1], transitions[:, tag], spare)
+                else:
+                    current[:tags] = start
+                tops = v.repeat(never)
+                for lane in range(0, width, LANES):
+                    emitted = v.load_first(emissions, here + lane, tags - lane, never)
+                    new = v.add(v.load_first(current, lane, tags - lane, never), emitted)
+                    v.store(current, lane, new)
+                    tops, check = v.maximum(tops, new), v.add(check, new)
+                top = v.largest(tops)
+                if top > never:
+                    total += top
+                    for lane in range(0, width, LANES):
+                        v.store(current, lane, v.add(v.load(current, lane), v.repeat(-top)))
+                if len(gold):
+                    tag = gold[row, step]
+                    if 0 <= tag < tags:
+                        total -= (transitions[before, tag] if begun else start[tag]) + emissions[row, step, tag]
+                        before = tag
+                    else:
+                        total = np.nan
+                begun = True
+            for lane in range(0, width, LANES):
+                v.store_first(scores, here + lane, tags - lane, v.load(current, lane))
+        if begun:
+            total += _exact(current[:tags], end, spare) - (end[before] if len(gold) else 0)
+        totals[row] = total if sound and v.total(check) < np.inf else np.nan
+
+
+@kernel
+def _backward_rows(
+    row_weights: NDArray,
+    scores: NDArray,
+    mask: NDArray,
+    transitions: NDArray,
+    end: NDArray,
+    gold: NDArray,
+    d_emissions: NDArray,
+    d_steps: NDArray,
+    share: int,
+    shares: int,
+) -> None:
+    """`d_steps[share]` (tags + 2, tags) receives the gradients for the transitions, the start and the end."""
+    (batch, length, tags), real = scores.shape, scores.dtype.type
+    trusted, gradient, end = _limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
+    factors = _factors(transitions)[0]
+    width = factors.shape[1]
+    flipped, outer = np.zeros((tags, width), real), np.zeros((tags, width), real)
+    flipped[:, :tags] = factors[:, :tags].T
+    weights, sums, ratios = np.empty(width, real), np.empty(width, real), np.empty(width, real)
+    marginal, earlier, spare = np.zeros(width, real), np.zeros(width, real), np.empty(tags, real)
+
+    for row in range(share, batch, shares):
+        first = 0
+        while first < length and not mask[row, first]:
+            first += 1
+        if first == length:
+            continue
+        weight, after = row_weights[row], -1
+        for tag in range(tags):
+            spare[tag] = scores[row, length - 1, tag]
+        _exact(spare, end, marginal)
+        for tag in range(tags):
+            gradient[tags + 1, tag] += weight * marginal[tag]
+        for step in range(length - 1, first - 1, -1):
+            if not mask[row, step]:
+                continue
+            here = (row * length + step) * tags
+            for lane in range(0, width, LANES):
+                v.store_first(
+                    d_emissions, here + lane, tags - lane, v.multiply(v.load(marginal, lane), v.repeat(weight))
+                )
+            if len(gold):
+                tag = min(max(gold[row, step], 0), tags - 1)
+                d_emissions[row, step, tag] -= weight
+                gradient[tags + 1 if after < 0 else tag, tag if after < 0 else after] -= weight
+                after = tag
+            if step == first:
+                break
+            for lane in range(0, width, LANES):
+                v.store(weights, lane, v.load_first(scores, here - tags + lane, tags - lane, real(0)))
+            _exponentiate(weights, 0, tags, 0.0, weights, 0)
+            doubtful = _sums(weights, factors, sums) <= trusted
+            for lane in range(0, width, LANES):
+                divisor = v.load(sums, lane)
+                ratio = v.where_above(divisor, trusted, v.divide(v.load(marginal, lane), divisor), real(0))
+                v.store(ratios, lane, v.where_above(ratio, trusted * trusted * real(20), ratio, real(0)))
+            _sums(ratios, flipped, earlier)
+            for lane in range(0, width, LANES):
+                v.store(earlier, lane, v.multiply(v.load(earlier, lane), v.load(weights, lane)))
+            for tag in range(tags):
+                amount = v.repeat(weights[tag] * weight)
+                for lane in range(0, width, LANES):
+                    place = tag * width + lane
+                    v.store(outer, place, v.multiply_add(amount, v.load(ratios, lane), v.load(outer, place)))
+            for tag in range(tags if doubtful else 0):
+                if sums[tag] <= trusted and marginal[tag] > trusted * trusted:
+                    _exact(scores[row, step - 1], transitions[:, tag], spare)
+                    for old in range(tags):
+                        earlier[old] += spare[old] * marginal[tag]
+                        gradient[old, tag] += spare[old] * marginal[tag] * weight
+            marginal, earlier = earlier, marginal
+        for tag in range(tags):
+            gradient[tags, tag] += d_emissions[row, first, tag]
+    for old in range(tags):
+        for tag in range(tags):
+            gradient[old, tag] += outer[old, tag] * factors[old, tag]
+    d_steps[share] = gradient
+
+
+@parallel_kernel
+def _forward_parallel(arrays: Any, shares: int) -> None:
+    for share in numba.prange(shares):
+        _forward_rows(*arrays, np.int64(share), shares)
+
+
+@parallel_kernel
+def _backward_parallel(arrays: Any, shares: int) -> None:
+    for share in numba.prange(shares):
+        _backward_rows(*arrays, np.int64(share), shares)
+
+
+def forward(
+    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    values, *inputs = map(array, (emissions, mask, transitions, start, end))
+    totals, scores = np.empty(len(values), values.dtype), np.empty_like(values)
+    arrays = (values, *inputs, _NO_TAGS if tags is None else array(tags), totals, scores)
+    shares = share_count(len(values), 4 * values.size * values.shape[2])
+    _forward_rows(*arrays, 0, 1) if shares == 1 else in_parallel(_forward_parallel, arrays, shares)
+    return torch.from_numpy(totals), torch.from_numpy(scores)
+
+
+def backward(
+    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor | None
+) -> tuple[Tensor, ...]:
+    inputs = tuple(map(array, (weights, scores, mask, transitions, end)))
+    values, width = inputs[1], scores.shape[2]
+    shares = share_count(len(values), 4 * values.size * width)
+    d_emissions, d_steps = np.zeros(values.shape, values.dtype), np.zeros((shares, width + 2, width), values.dtype)
+    arrays = (*inputs, _NO_TAGS if tags is None else array(tags), d_emissions, d_steps)
+    _backward_rows(*arrays, 0, 1) if shares == 1 else in_parallel(_backward_parallel, arrays, shares)
+    total = d_steps[0] if shares == 1 else d_steps.sum(0)
+    return tuple(map(torch.from_numpy, (d_emissions, total[:-2], total[-2].copy(), total[-1].copy())))

@@ -1,0 +1,250 @@
+"""Viterbi search on the CPU. See `viterbi_torch` for the definition.
+
+The forward pass takes maxima alone, a vector of next tags at a time; the backtrace recomputes the one argmax that it
+needs per token. A token's forward scores lie in `groups` rows (one, or one per previous tag) padded to whole vectors.
+The predecessor of `group` whose oldest tag is `old` is state `old * groups + group`, at `old * stride + group`.
+"""
+
+import numba
+import numpy as np
+import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vptorch.jit import lanes as v
+from vptorch.jit.lanes import LANES
+from vptorch.jit.threads import array, at, in_parallel, inlined, kernel, parallel_kernel, share_count
+
+PRUNE_FROM = 97  # tags, at first order; below it, finding the contenders costs more than it saves
+_ALL_LIVE = np.zeros(0, dtype=np.bool_)
+
+
+@kernel
+def _step_bounds(padded: NDArray, tags: int, lowest: NDArray, highest: NDArray) -> None:
+    """Each state's lowest and highest step to the tags that its group can reach, laid out as forward scores are."""
+    (states, width), never = padded.shape, padded.dtype.type(-np.inf)
+    groups, reached = states // tags, np.empty(width, padded.dtype)
+    stride = width if groups > 1 else 1
+    for place in range(len(lowest)):
+        lowest[place] = highest[place] = never
+    for group in range(groups):
+        for lane in range(0, width, LANES):
+            best = v.repeat(never)
+            for old in range(tags):
+                best = v.maximum(best, v.load(padded, (old * groups + group) * width + lane))
+            v.store(reached, lane, best)
+        for old in range(tags):
+            low, high = v.repeat(-never), v.repeat(never)
+            for lane in range(0, width, LANES):
+                step = v.load(padded, (old * groups + group) * width + lane)
+                low = v.minimum(low, v.where_above(v.load(reached, lane), never, step, -never))
+                high = v.maximum(high, step)
+            highest[old * stride + group] = v.largest(high)
+            lowest[old * stride + group] = min(v.smallest(low), v.largest(high))
+
+
+@inlined
+def _advance_contenders(
+    forward: NDArray, here: int, padded: NDArray, groups: int, lowest: NDArray, highest: NDArray
+) -> None:
+    """Fill a token's row of `forward` with the best way to arrive at each state.
+
+    Every next tag of a group is sure of some floor, so a predecessor that cannot reach that floor never wins.
+    """
+    row, width, never = len(lowest), padded.shape[1], forward.dtype.type(-np.inf)
+    before, stride = here - row, width if groups > 1 else LANES  # from one vector of predecessors to the next
+    for lane in range(0, row, LANES):
+        v.store(forward, here + lane, v.repeat(never))
+    for lane in range(0, stride, LANES):
+        floor = v.repeat(np.finfo(forward.dtype).min)
+        for place in range(lane, row, stride):
+            floor = v.maximum(floor, v.add(v.load(forward, before + place), v.load(lowest, place)))
+        floor = floor if groups > 1 else v.repeat(v.largest(floor))
+        for number, place in enumerate(range(lane, row, stride)):
+            able = v.at_least(v.add(v.load(forward, before + place), v.load(highest, place)), floor)
+            while able:
+                bit, able = trailing_zeros(able), able & (able - 1)
+                group, old = (lane + bit, number) if groups > 1 else (0, place + bit)
+                score, steps = v.repeat(forward[at(before + place + bit)]), (old * groups + group) * width
+                for tag in range(0, width, LANES):
+                    arriving, target = v.add(score, v.load(padded, steps + tag)), here + group * width + tag
+                    v.store(forward, target, v.maximum(v.load(forward, target), arriving))
+
+
+@kernel
+def search_range(
+    emissions: NDArray,
+    offsets: NDArray,
+    mask: NDArray,
+    transitions: NDArray,
+    start: NDArray,
+    end: NDArray,
+    path: NDArray,
+    scores: NDArray,
+    kept: NDArray,
+) -> None:
+    """Fill `path`, `scores` and, unless it is empty, `kept` with the forward scores. An empty `mask` means all live."""
+    real = emissions.dtype.type
+    never = real(-np.inf)
+    states, tags = transitions.shape
+    groups = states // tags
+    width = -(-tags // LANES) * LANES
+    row, stride = groups * width, width if groups > 1 else 1
+    emitted = emissions.shape[1]
+    group_emitted = tags if emitted > tags else 0
+    many = offsets[-1] - offsets[0] > min(tags, 16)  # tokens enough to pay for tables
+    prune = groups > 1 or (tags >= PRUNE_FROM and many)
+
+    padded = np.empty((states, width), real)
+    for state in range(states):
+        for lane in range(0, width, LANES):
+            v.store(padded, state * width + lane, v.load_first(transitions, state * tags + lane, tags - lane, never))
+    lowest, highest = np.empty(row, real), np.empty(row, real)
+    if prune:
+        _step_bounds(padded, tags, lowest, highest)
+    flipped = np.empty((tags if groups == 1 and offsets[-1] - offsets[0] > tags else 0, width), real)
+    for tag in range(len(flipped)):
+        for old in range(width):
+            flipped[tag, old] = transitions[old, tag] if old < tags else never
+
+    longest = 0
+    for sentence in range(len(scores)):
+        longest = max(longest, offsets[sentence + 1] - offsets[sentence])
+    forward, tokens = np.empty(longest * row, real), np.empty(longest, np.int64)
+
+    for sentence in range(len(scores)):
+        length, total = 0, 0.0
+        for token in range(offsets[sentence], offsets[sentence + 1]):
+            if len(mask) and not mask[token]:
+                path[token] = -1
+                continue
+            here, tops = length * row, v.repeat(never)
+            if prune and length:
+                _advance_contenders(forward, here, padded, groups, lowest, highest)
+            for group in range(groups):
+                for lane in range(0, width, LANES):
+                    best = other = v.repeat(never)
+                    if not length:
+                        best = v.load_first(start, group * tags + lane, tags - lane, never)
+                    elif prune:
+                        best = v.load(forward, here + group * width + lane)
+                    else:
+                        for old in range(tags):
+                            step = v.add(v.repeat(forward[at(here - row + old)]), v.load(padded, old * width + lane))
+                            best, other = other, v.maximum(best, step)  # two chains hide a maximum's latency
+                    emission = v.load_first(
+                        emissions, token * emitted + group * group_emitted + lane, tags - lane, never
+                    )
+                    best = v.add(v.maximum(best, other), emission)
+                    v.store(forward, here + group * width + lane, best)
+                    tops = v.maximum(tops, best)
+            top = v.largest(tops)
+            if top > never:
+                total += top
+                for lane in range(here, here + row, LANES):
+                    v.store(forward, lane, v.add(v.load(forward, lane), v.repeat(-top)))
+            for group in range(groups if len(kept) else 0):
+                for lane in range(0, width, LANES):
+                    best = v.load(forward, here + group * width + lane)
+                    v.store_first(kept, token * states + group * tags + lane, tags - lane, best)
+            tokens[length] = token
+            length += 1
+        if not length:
+            scores[sentence] = 0
+            continue
+
+        last, group, tag = never, 0, 0
+        for last_group in range(groups):
+            for last_tag in range(tags):
+                score = forward[(length - 1) * row + last_group * width + last_tag] + end[last_group * tags + last_tag]
+                if score > last:
+                    last, group, tag = score, last_group, last_tag
+        scores[sentence] = total + last
+        for position in range(length - 1, 0, -1):
+            path[tokens[position]] = tag
+            before, last, oldest = (position - 1) * row + group, never, 0
+            if len(flipped):
+                oldest = _first_largest(forward, before, flipped, tag)
+            for old in range(0 if len(flipped) else tags):
+                score = forward[at(before + old * stride)] + padded[at(old * groups + group), at(tag)]
+                oldest = old if score > last else oldest
+                last = score if score > last else last
+            group, tag = (oldest, group) if groups > 1 else (0, oldest)
+        path[tokens[0]] = tag
+
+
+@inlined
+def _first_largest(forward: NDArray, before: int, flipped: NDArray, tag: int) -> int:
+    """The first predecessor from which `tag` gets its best score. Among NaNs it is any tag, but never padding."""
+    width, tops, first = flipped.shape[1], v.repeat(forward.dtype.type(-np.inf)), 0
+    for lane in range(0, width, LANES):
+        tops = v.maximum(tops, v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)))
+    tops = v.repeat(v.largest(tops))
+    for lane in range(width - LANES, -1, -LANES):
+        found = v.at_least(v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)), tops)
+        first = lane + trailing_zeros(found) if found else first
+    return min(first, len(flipped) - 1)
+
+
+@kernel
+def search_small(
+    emissions: NDArray, mask: NDArray, transitions: NDArray, start: NDArray, end: NDArray
+) -> tuple[NDArray, NDArray, bool]:
+    """For padded rows, on one thread. The flag is false if a score may be NaN or +inf, or a row has no legal path."""
+    batch, length, tags = emissions.shape
+    path, scores = np.empty((batch, length), np.int64), np.empty(batch, emissions.dtype)
+    packed, offsets = emissions.reshape(batch * length, tags), np.arange(0, (batch + 1) * length, length)
+    search_range(packed, offsets, mask.reshape(-1), transitions, start, end, path.reshape(-1), scores, scores[:0])
+    total = v.sum_of(emissions) + v.sum_of(transitions) + v.sum_of(start) + v.sum_of(end)
+    return path, scores, total < np.inf and scores.sum() > -np.inf
+
+
+@parallel_kernel
+def _search_parallel(
+    emissions: NDArray, offsets: NDArray, lattice: tuple[NDArray, ...], scores: NDArray, kept: NDArray, cuts: NDArray
+) -> None:
+    for share in numba.prange(len(cuts) - 1):
+        first, stop = cuts[share], cuts[share + 1]
+        search_range(emissions, offsets[first : stop + 1], *lattice, scores[first:stop], kept)
+
+
+def token_cuts(offsets: NDArray, shares: int) -> NDArray:
+    """The first sentence of each share, and the end, so that shares have about as many tokens."""
+    cuts = offsets.searchsorted(np.arange(shares + 1) * offsets[-1] // shares)
+    cuts[-1] = len(offsets) - 1
+    return cuts
+
+
+def _search_arrays(
+    emissions: NDArray,
+    offsets: NDArray,
+    mask: NDArray | None,
+    transitions: NDArray,
+    start: NDArray,
+    end: NDArray,
+    kept: NDArray | None = None,
+) -> tuple[NDArray, NDArray]:
+    path, scores = np.zeros(len(emissions), np.int64), np.empty(len(offsets) - 1, emissions.dtype)
+    lattice = _ALL_LIVE if mask is None else mask, transitions, start, end, path
+    kept = scores[:0] if kept is None else kept
+    if (shares := share_count(len(scores), len(path) * transitions.size)) == 1:
+        search_range(emissions, offsets, *lattice, scores, kept)
+    else:
+        in_parallel(_search_parallel, emissions, offsets, lattice, scores, kept, token_cuts(offsets, shares))
+    return path, scores
+
+
+def search(
+    emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    live = None if mask is None else array(mask)
+    path, scores = _search_arrays(array(emissions), array(offsets), live, array(transitions), array(start), array(end))
+    return torch.from_numpy(path), torch.from_numpy(scores)
+
+
+def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
+    values, opening = array(emissions), array(start)
+    kept = np.zeros((len(values), len(opening)), values.dtype)
+    _search_arrays(values, array(offsets), None, array(transitions), opening, opening, kept.reshape(-1))
+    return torch.from_numpy(kept)

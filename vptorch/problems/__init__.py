@@ -1,0 +1,1 @@
+"""A folder for each problem: its settings, structure, encoding and results."""

@@ -1,0 +1,1 @@
+"""Problems that users state themselves, by subclassing `Structure`."""
