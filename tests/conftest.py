@@ -1,7 +1,6 @@
 import io
 import os
 import sys
-from pathlib import Path
 from string import ascii_letters
 
 import pytest
@@ -22,9 +21,6 @@ if torch.cuda.is_available():
 else:
     collect_ignore_glob = ["gpu/test_cuda_*.py"]
 
-ROOT = Path(__file__).parents[1]
-SAMPLE = ROOT / "vptorch" / "data" / "sample"
-
 
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
@@ -41,6 +37,8 @@ def _own_caches(tmp_path_factory):
 @pytest.fixture(scope="session")
 def sample():
     """Training sentences and tags, then test sentences and tags."""
+    from helpers import SAMPLE  # late, since the Hugging Face libraries read HF_HUB_OFFLINE when imported
+
     return *vptorch.read_conll(SAMPLE / "train.txt"), *vptorch.read_conll(SAMPLE / "test.txt")
 
 
@@ -60,6 +58,16 @@ def run(capsys, monkeypatch):
         return capsys.readouterr().err
 
     return run
+
+
+@pytest.fixture
+def byte_level_encoder():
+    """A folder with a random BERT whose tokenizer works on bytes, as RoBERTa's does."""
+    from helpers import saved_encoder
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    saved_encoder("encoder", ByteLevel(add_prefix_space=False))
+    return "encoder"
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.timing import heading, row
 
-TESTS = Path(__file__).parents[2] / "tests"
+TESTS = Path(__file__).parents[2] / "tests" / "gpu"
 
 
 def lines_of(script, *arguments):

@@ -2,8 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, SAMPLE
-from test_readers import CONLLU, written
+from helpers import CONLLU, ROOT, SAMPLE, written
 
 import vptorch
 

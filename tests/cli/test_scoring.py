@@ -13,8 +13,7 @@ import datasets
 import numpy as np
 import pandas as pd
 import pytest
-from test_layouts import lines
-from test_readers import written
+from helpers import lines, written
 
 from vptorch import InputError, read_conll
 from vptorch.data import formats

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import datasets
 import pytest
+from helpers import CONLLU, written
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from test_readers import CONLLU, written
 
 from vptorch import InputError, Tagger, read_conll
 from vptorch.data import formats

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import datasets
 import pytest
+from helpers import NAMES, TAGS, WORDS, lines, written
 from pytorch_lightning import Callback, Trainer
-from test_layouts import NAMES, TAGS, WORDS, lines
-from test_readers import written
 
 from vptorch import InputError, Tagger
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule, datamodule

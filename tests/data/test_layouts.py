@@ -10,31 +10,12 @@ import datasets
 import numpy as np
 import pandas as pd
 import pytest
-from test_readers import written
+from helpers import NAMES, POS, TAGS, WORDS, lines, written
 
 from vptorch import InputError, Tagger, read_conll
 from vptorch.training import TaggingDataModule
 
-WORDS = [["Ana", "Berg", "left", "Oslo"], ["Bo", "sat"], ["hear", "Lima", "sing"]]
-POS = [["NNP", "NNP", "VBD", "NNP"], ["NNP", "VBD"], ["VB", "NNP", "VB"]]
-TAGS = [["B-PER", "I-PER", "O", "B-LOC"], ["B-PER", "O"], ["O", "B-LOC", "O"]]
-NAMES = ["O", "B-PER", "I-PER", "B-LOC"]
 X = [[(word,) for word in row] for row in WORDS]
-CHUNKS = {"NNP": "B-NP", "VBD": "B-VP", "VB": "B-VP"}
-
-
-def lines(row, before="", header="", gap="\n", copies=1):
-    """The corpus with a line a token. `row` is a format with the fields below, and `before` opens each sentence."""
-    text, count = header, 0
-    for sentence, columns in enumerate(list(zip(WORDS, POS, TAGS, strict=True)) * copies, 1):
-        text += before.format(sentence=sentence)
-        for index, (word, pos, tag) in enumerate(zip(*columns, strict=True), 1):
-            fields = {"word": word, "pos": pos, "tag": tag, "index": index, "sentence": sentence, "count": count}
-            fields |= {"number": NAMES.index(tag), "type": tag[2:] or "O", "chunk": CHUNKS[pos], "lower": word.lower()}
-            fields |= {"inner": "B-ORG" if word == "Berg" else "O", "link": "" if tag == "O" else "\tQ1\ta name"}
-            text, count = text + row.format(**fields) + "\n", count + 1
-        text += gap
-    return text
 
 
 def frame():

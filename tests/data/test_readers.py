@@ -1,10 +1,10 @@
 import gzip
 import re
-from pathlib import Path
 
 import datasets
 import numpy as np
 import pytest
+from helpers import CONLLU, written
 from PIL import Image
 
 from vptorch import InputError, read_conll
@@ -14,16 +14,6 @@ from vptorch.training import PerceptronDataModule, TaggingDataModule
 
 CLEAN = "# # O\nNew\xa0York NNP B-LOC\n\n\u3000 SYM O\nRome NNP B-LOC\n"
 CORPUS = [[("#", "#"), ("New\xa0York", "NNP")], [("\u3000", "SYM"), ("Rome", "NNP")]], [["O", "B-LOC"]] * 2
-CONLLU = (
-    "# newdoc\n# text = del mar\n1-2\tdel\t_\t_\t_\t_\t_\t_\t_\t_\n1\tde\tde\tADP\tP\t_\t3\tcase\t_\t_\n"
-    "2\tel\tel\tDET\tD\tGender=Masc|Number=Sing\t3\tdet\t_\t_\n2.1\tx\t_\tX\t_\t_\t_\t_\t_\t_\n"
-    "3\tla mar\tmar\tNOUN\tN\tNumber=Sing\t0\troot\t_\t_\n\n"
-)
-
-
-def written(content, name="file"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,7 @@ from unicodedata import normalize
 
 import pytest
 import torch
-from test_huggingface import byte_level_encoder  # noqa: F401
-from test_lightning import data, fitted
-from test_released import RELEASED
+from helpers import RELEASED, data, fitted
 
 from vptorch import Tagger
 from vptorch.data.sentences import text_of
@@ -85,7 +83,7 @@ def test_streamed_files_and_the_users_spelling(run):
 
 
 @pytest.mark.parametrize("encoder", ["sparse", "bilstm", "transformer"])
-def test_gradient_encoders_read_either_form_alike(encoder, byte_level_encoder):  # noqa: F811
+def test_gradient_encoders_read_either_form_alike(encoder, byte_level_encoder):
     options = {"pretrained": byte_level_encoder} if encoder == "transformer" else {}
     fitted(GradientModule(encoder, **options), data(train=written("nfd", NFD)), max_epochs=1).save("model")
     network = GradientModule.load("model").network

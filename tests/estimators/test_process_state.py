@@ -15,11 +15,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import GRADES, QID, RELEASED, X, Y, fitted, python
 from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.strategies import SingleDeviceStrategy
-from test_lightning import fitted
-from test_scale import python
-from test_vector_estimators import GRADES, QID, X, Y
 
 from vptorch import Classifier, InputError, Ranker, Tagger
 from vptorch.cli import main, trial
@@ -66,7 +64,7 @@ def whole_job(sample):
         [tagger.partial_fit(*sample[2:]).transition_features_],
         [classifier.decision_function(X).tolist(), classifier.vote_shares(X).tolist(), classifier.score(X, Y)],
         [ranker.predict(X).tolist(), ranker.score(X, GRADES, QID)],
-        GradientModule.load(Path(__file__).resolve().parents[1] / "released" / "2/gradient").predict([["hear", "Ada"]]),
+        GradientModule.load(RELEASED / "2/gradient").predict([["hear", "Ada"]]),
     ]
 
 

@@ -1,18 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from helpers import GRADES, QID, X, Y
 from scipy import sparse
-from sklearn.datasets import make_circles, make_classification
+from sklearn.datasets import make_circles
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from vptorch import Classifier, Ranker
-
-X, Y = make_classification(200, 8, n_informative=5, n_classes=3, class_sep=2, random_state=0)
-QID = np.arange(200) % 17
-GRADES = np.digitize(X[:, 0] - X[:, 1], [1, 3])
 
 
 @parametrize_with_checks([Classifier(), Classifier("rbf", vote=True), Classifier("poly", 2)])

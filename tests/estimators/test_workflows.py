@@ -11,7 +11,7 @@ import termios
 from pathlib import Path
 
 import pytest
-from conftest import SAMPLE
+from helpers import SAMPLE
 from oracles import random_corpus
 from sklearn.base import clone
 from sklearn.metrics import make_scorer

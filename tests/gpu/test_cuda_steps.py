@@ -4,9 +4,9 @@ import pytest
 import simulated_cuda
 import torch
 from cards import CARD, simulated
+from helpers import PROBLEMS
 from oracles import random_corpus
 from step_cost import step_cost
-from test_learner import PROBLEMS
 
 import vptorch
 from vptorch.data.sentences import text_of

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import ROOT
 
 pytest.importorskip("triton")
-TESTS = Path(__file__).parent
+HERE = Path(__file__).parent
 #: Capability, tags, order and type. Each tile size and each generation of card is among them.
 CASES = ["75:1:1:float32", "75:400:1:float32", "80:3:2:float32", "86:45:1:float64", "89:100:1:float32"]
 CASES += ["90:9:1:float32", "90:17:1:float32", "90:45:2:float32", "100:200:1:float32", "120:17:1:float32"]
@@ -21,7 +22,7 @@ CASES += ["120:400:1:float32"]
 def in_two_processes(commands, **variables):
     def run(arguments):
         command, environment = [sys.executable, *arguments], os.environ | variables | {"OMP_NUM_THREADS": "1"}
-        result = subprocess.run(command, env=environment, cwd=TESTS.parent, capture_output=True, text=True)
+        result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
         assert result.returncode == 0, (result.stdout + result.stderr)[-6000:]
         return result.stdout
 
@@ -31,7 +32,7 @@ def in_two_processes(commands, **variables):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="they run on the real card")
 def test_cuda_tests_pass_on_the_simulated_card():
-    files = sorted(TESTS.glob("test_cuda_*.py"), reverse=True)
+    files = sorted(HERE.glob("test_cuda_*.py"), reverse=True)
     outputs = in_two_processes([["-m", "pytest", "-q", file] for file in files], SIMULATE_CUDA="1")
     for summary in (output.splitlines()[-1] for output in outputs):
         assert "passed" in summary
@@ -39,9 +40,9 @@ def test_cuda_tests_pass_on_the_simulated_card():
 
 
 def test_kernels_compile_as_they_are_launched():
-    outputs = in_two_processes([[TESTS / "compile_kernels.py", *CASES[half::2]] for half in (0, 1)])
+    outputs = in_two_processes([[HERE / "compile_kernels.py", *CASES[half::2]] for half in (0, 1)])
     kernels = [json.loads(line) for output in outputs for line in output.splitlines()]
-    sources = "".join(path.read_text() for path in (TESTS.parent / "vptorch" / "ops").glob("*_triton.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "vptorch" / "ops").rglob("*_triton.py"))
     assert len({kernel["kernel"] for kernel in kernels}) == sources.count("@triton_kernel") + sources.count(
         "(triton_kernel"
     )

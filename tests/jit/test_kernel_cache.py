@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conftest import ROOT
+from helpers import ROOT
 
 CALLEE = """
 from vptorch.ops.constants_for_test import FACTOR

@@ -5,12 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from helpers import PROBLEMS, TEMPLATES, vectors
 from oracles import NaiveTagger, random_corpus
-from scipy import sparse
 
 import vptorch
 from vptorch.data.sentences import text_of
-from vptorch.data.vectors import Vectors
 from vptorch.learner import voting
 from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner
@@ -25,26 +24,6 @@ from vptorch.tasks.saving import load_model, save_model
 from vptorch.tasks.settings import MODES, Settings
 
 CPU = torch.device("cpu")
-TEMPLATES = ["word[0]", "word[-1]"]
-
-
-def vectors(density=1.0):
-    draw = np.random.default_rng(0)
-    features = draw.integers(-4, 5, (60, 30)) * (draw.random((60, 30)) < density)
-    return Vectors(sparse.csr_array(features.astype(float)), draw.integers(3, size=60), draw.integers(12, size=60))
-
-
-PROBLEMS = {
-    "chain": ("tagging", text_of(*random_corpus(0, 30)), {"features": TEMPLATES}),
-    "crossed pairs": ("tagging", text_of(*random_corpus(0, 30)), {"features": TEMPLATES, "order": 2}),
-    "parts": ("tagging", text_of(*random_corpus(0, 30, ["N|sg", "N|pl", "V|sg", "V|pl", "A", "P|pl"])), {"order": 2}),
-    "dense classes": ("classification", vectors(), {}),
-    "sparse classes": ("classification", vectors(0.08), {}),
-    "kernel": ("classification", vectors(), {"kernel": "poly", "degree": 2}),
-    "sparse kernel": ("classification", vectors(0.08), {"kernel": "poly", "degree": 2}),
-    "graded ranking": ("ranking", vectors(), {}),
-    "top ranking": ("ranking", vectors(0.08), {"update": "classic"}),
-}
 
 
 class Run:

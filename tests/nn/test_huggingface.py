@@ -6,7 +6,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from test_lightning import fitted
+from helpers import SIZES, fitted, saved_encoder
 from tokenizers import pre_tokenizers
 
 from vptorch import InputError, Tagger
@@ -16,7 +16,6 @@ from vptorch.nn.transformer import Transformer
 from vptorch.training import GradientModule
 
 LABELS = ["O", "B-x", "I-x", "B-y", "I-y"]
-SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 heads = pytest.mark.parametrize("kind", [CRF, PerceptronHead, SoftmaxHead])
 
 
@@ -97,24 +96,6 @@ PRE_TOKENIZERS = {
     "metaspace without a space": pre_tokenizers.Metaspace(prepend_scheme="never"),
     "whitespace": pre_tokenizers.Whitespace(),
 }
-
-
-def saved_encoder(folder, pre_tokenizer):
-    """A random BERT with a tokenizer of the generic fast class."""
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
-    tokenizer.pre_tokenizer, alphabet = pre_tokenizer, pre_tokenizers.ByteLevel.alphabet()
-    trainer = tokenizers.trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator(["the cat sat on a mat", "a cat"], trainer)
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
-    config = transformers.BertConfig(vocab_size=tokenizer.get_vocab_size(), **SIZES)
-    transformers.BertModel(config).save_pretrained(folder)
-    return tokenizer
-
-
-@pytest.fixture
-def byte_level_encoder():
-    saved_encoder("encoder", PRE_TOKENIZERS["bytes"])
-    return "encoder"
 
 
 @pytest.mark.parametrize("name", PRE_TOKENIZERS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from conftest import SAMPLE
+from helpers import SAMPLE
 from oracles import random_corpus
 
 import vptorch

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import POINTS, RELEASED, fitted
 from sklearn.model_selection import GridSearchCV
-from test_lightning import fitted
-from test_released import POINTS, RELEASED
 
 from vptorch import Classifier, InputError, Tagger
 from vptorch.tasks.gradient import GradientSettings

@@ -1,6 +1,6 @@
 """Models and checkpoints of every format version open, and predict as they did when they were saved.
 
-Run as a script, this writes the current version's folder. A folder that has been released never changes.
+Run as a script with PYTHONPATH=tests, this writes the current version's folder. A released folder never changes.
 """
 
 import json
@@ -10,22 +10,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from test_lightning import fitted
+from helpers import POINTS, RELEASED, fitted
 
 import vptorch
 from vptorch.data.sentences import text_of
 from vptorch.tasks.folder import VERSION
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
-RELEASED = Path(__file__).resolve().parents[1] / "released"
 X = [["Ada", "Lee", "sang", "in", "Αθήνα"], ["hear", "B-52", "in", "東京"]]
 Y = [["B-PER", "I-PER", "O", "O", "B-LOC"], ["O", "B-PER", "O", "B-LOC"]]
 TAGS = [["N|a", "N|b", "V", "P", "N|a"], ["V", "N|b", "P", "N|b"]]
 DICTS = [[{"word": word, "length": -len(word)} for word in row] for row in X]
-POINTS = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [1, 1], [0, 2]])
 
 NUMBERED = "sentence_id,word,case,tag\n1,Ada,up,1\n1,Lee,up,2\n1,sang,low,0\n2,hear,low,0\n2,Zoé,up,1\n"
 

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from test_lightning import fitted, trainer
-from test_vector_estimators import GRADES, QID, X, Y
+from helpers import GRADES, QID, RELEASED, X, Y, fitted, trainer
 
 from vptorch import Classifier, InputError, Ranker, Tagger
 from vptorch.tasks.saving import load_model
@@ -181,9 +180,7 @@ def test_load_keeps_the_schedule_of_the_command_line(run, best):
 
 
 def test_models_without_a_schedule_load_with_the_defaults():
-    assert (
-        Ranker.load(Path(__file__).resolve().parents[1] / "released" / "2/ranker").get_params() == Ranker().get_params()
-    )
+    assert Ranker.load(RELEASED / "2/ranker").get_params() == Ranker().get_params()
 
 
 @pytest.mark.parametrize("kind", [Classifier, Ranker])

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import fitted, python
 from pytorch_lightning import Callback
-from test_lightning import fitted
-from test_scale import python
 
 from vptorch.training import GradientModule
 

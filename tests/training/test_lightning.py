@@ -3,33 +3,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import torch
-from conftest import SAMPLE
-from pytorch_lightning import Callback, Trainer, seed_everything
+from helpers import SAMPLE, assert_same_state, data, fitted, trainer
+from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 
 import vptorch
-from vptorch.training import PerceptronModule, TaggingDataModule
-
-
-def data(**options):
-    return TaggingDataModule(**{"dataset": "sample", "batch_size": 20} | options)
-
-
-def trainer(**options):
-    defaults = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    return Trainer(**defaults | {"enable_checkpointing": "callbacks" in options} | options)
-
-
-def fitted(module=None, datamodule=None, ckpt_path=None, **options):
-    module = module or PerceptronModule(vote=True)
-    trainer(**options).fit(module, datamodule or data(), ckpt_path=ckpt_path)
-    return module
-
-
-def assert_same_state(first, second):
-    torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
+from vptorch.training import PerceptronModule
 
 
 def test_module_and_estimator_train_alike(sample):

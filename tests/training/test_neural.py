@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from conftest import ROOT, SAMPLE
+from helpers import ROOT, SAMPLE, data, fitted, trainer
 from oracles import random_corpus
 from pytorch_lightning.callbacks import ModelCheckpoint
-from test_lightning import data, fitted, trainer
 
 from vptorch import InputError, Tagger, read_conll
 from vptorch.comparison.summary import paired_bootstrap

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import SAMPLE
+from helpers import GRADES, QID, SAMPLE, X, data, fitted
 from sklearn.datasets import dump_svmlight_file
-from test_lightning import data, fitted
-from test_vector_estimators import GRADES, QID, X
 
 from vptorch import InputError
 from vptorch.training import GradientModule, PerceptronDataModule, PerceptronModule

@@ -10,24 +10,13 @@ from pathlib import Path
 import datasets
 import pytest
 import torch
-from conftest import SAMPLE
+from helpers import LOOPBACK, SAMPLE, assert_same_state, data, fitted, python
 from pytorch_lightning import Callback
 from pytorch_lightning.callbacks import ModelCheckpoint
-from test_lightning import assert_same_state, data, fitted
 
 from vptorch import InputError, Tagger
 from vptorch.data import formats
 from vptorch.training import PerceptronModule, datamodule
-
-LOOPBACK = os.environ | {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-
-
-def python(*arguments):
-    result = subprocess.run(
-        [sys.executable, *map(str, arguments)], env=LOOPBACK, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
 
 
 def test_ranks_stay_identical_and_equal_one_process():

@@ -7,8 +7,8 @@ import warnings
 from pathlib import Path
 
 import pytest
+from helpers import fitted
 from pytorch_lightning import Callback
-from test_lightning import fitted
 
 from vptorch import Tagger
 from vptorch.training import GradientModule, PerceptronModule
