@@ -76,9 +76,9 @@ def compile_and_use_threads():
 
 
 def hold_the_compiler(held):
-    from numba.core.compiler_lock import global_compiler_lock
+    from vptorch.jit.internals import compiler_lock
 
-    with global_compiler_lock:
+    with compiler_lock:
         held.set()
         time.sleep(0.5)
 

@@ -16,6 +16,7 @@ from triton.backends.compiler import GPUTarget
 
 from vptorch.ops import step_triton
 from vptorch.ops.chain import fused_triton, partition_triton, viterbi_triton
+from vptorch.ops.chain.tables import Tables
 from vptorch.ops.matrices import Update
 
 
@@ -56,7 +57,7 @@ def launch_all(tags, order, dtype):
     if dtype == torch.float32:
         weights, corpus = zeros(30, tags), (zeros(8, 36, dtype=torch.int32), offsets, gold)
         parts_of, contexts = zeros(tags, 2, dtype=torch.int64), zeros(states + 2, 2, dtype=torch.int64)
-        tables, draws = fused_triton.Tables(parts_of, contexts, zeros(states + 2, tags)), (corpus[0][0], gold[0])
+        tables, draws = Tables(zeros(0, tags), parts_of, contexts, zeros(states + 2, tags)), (corpus[0][0], gold[0])
         _, update = fused_triton.fused_update(corpus, gold[:1], offsets, 8, weights, 9, tables, 1.0, draws)
         records, votes = zeros(9, 2, dtype=torch.float64), zeros(dtype=torch.float64)
         step_triton.step(weights, records, update, 10.0, votes, False)

@@ -106,12 +106,12 @@ def test_fused_update_equals_definition(tags, options):
     weights[[0, chain.features]] = 0
     first_draw = torch.tensor(len(dropout.cycle) - 50)
     batch = corpus[examples]
-    batch = batch.reading(batch.inputs.thinned(dropout.noise(first_draw)))
+    batch = batch.reading(batch.inputs.dropped_out(dropout.noise(first_draw)))
     gold, predicted = chain.contrast(*chain.score(weights, batch), batch, 2.0)
     expected = chain.direction(batch, gold, predicted)
 
     source, offsets = (corpus.inputs.ids, corpus.offsets, corpus.targets), offsets_of(corpus.offsets.diff()[examples])
-    tables = fused_triton.Tables(chain.parts_of, chain.contexts.ids, chain.forbidden)
+    tables = chain.kernel_tables()
     inputs = source, examples, offsets, 40, weights, chain.features, tables, 2.0, (dropout.cycle, first_draw)
     wrong, update = to("cpu", fused_triton.fused_update(*to(CARD, inputs)))
     assert wrong == (gold != predicted).sum() > 0

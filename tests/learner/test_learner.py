@@ -142,7 +142,7 @@ def check_kernels(structure, corpus, noisy=False, tolerance=0):
     for examples in (torch.randperm(len(corpus), generator=draw), torch.tensor([2]), torch.arange(0)):
         wrong, *update = structure.lesson(weights, corpus, 2.0, noise if noisy else None)(examples.numpy())
         batch = corpus[examples]
-        batch = batch.reading(batch.inputs.thinned(noise)) if noisy else batch
+        batch = batch.reading(batch.inputs.dropped_out(noise)) if noisy else batch
         gold, predicted = structure.contrast(*structure.score(weights, batch), batch, 2.0)
         assert wrong == (gold != predicted).sum()
         updates = map(torch.from_numpy, update), structure.direction(batch, gold, predicted)

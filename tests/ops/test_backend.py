@@ -24,8 +24,8 @@ def break_kernels(monkeypatch):
             fused_numba: ["_decode"],
             viterbi_numba: ["search_range", "share_count"],
             step: ["step_cells"],
-            classification: ["class_lesson"],
-            ranking: ["order_lesson"],
+            classification: ["class_update"],
+            ranking: ["ranking_update"],
         }.items():
             for name in names:
                 monkeypatch.setattr(module, name, None)

@@ -11,7 +11,7 @@ from torchcrf import CRF
 import vptorch
 from vptorch.ops.chain import viterbi_torch
 from vptorch.ops.chain.kbest import kbest_paths
-from vptorch.ops.chain.margins import shortfalls
+from vptorch.ops.chain.margins import max_marginal_gaps
 from vptorch.ops.chain.viterbi import best_paths, forward_scores
 
 backends = pytest.mark.parametrize("backend", ["auto", "torch"])
@@ -46,10 +46,10 @@ def test_kbest_equals_enumeration(lattice, k):
 
 
 @given(lattices)
-def test_shortfalls_equal_enumeration(lattice):
+def test_max_marginal_gaps_equal_enumeration(lattice):
     emissions, offsets, mask, *rest = lattice
     emissions = emissions.nan_to_num(0, neginf=-math.inf)
-    found = shortfalls(emissions, offsets, *rest)
+    found = max_marginal_gaps(emissions, offsets, *rest)
     for live, ranked in sentences(emissions, offsets, torch.ones_like(mask), *rest):
         for place, row in enumerate(found[live].tolist() if ranked else []):
             best = [max((x for x, path in ranked if path[place] == tag), default=-math.inf) for tag in range(len(row))]

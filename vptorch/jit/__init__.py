@@ -1,1 +1,1 @@
-"""Compiling and running Numba kernels."""
+"""Compiling and running Numba kernels on arrays. Nothing here imports torch."""

@@ -5,7 +5,7 @@ vector operations and constants that the file imports. Here it follows all of th
 """
 
 import re
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,22 @@ from typing import Any
 import numba
 from xxhash import xxh3_64_hexdigest
 
+from vptorch.jit.internals import extend_cache_stamp
+
 PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from vptorch\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def enable_caching(compiled: Any) -> None:
-    # RuntimeError: no folder can be written to. OSError: there are no source files, as in a zipped package.
-    # AttributeError: a later Numba keeps its stamp elsewhere, and then follows the kernel's own file.
-    with suppress(RuntimeError, OSError, AttributeError):
-        stamp = source_stamp(Path(compiled.py_func.__code__.co_filename))
-        compiled.enable_caching()
-        compiled._cache._cache_file._source_stamp = stamp, numba.config.BOUNDSCHECK
+def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
+    """`numba.njit(function, **options)`, with a cache wherever one can be kept."""
+    try:
+        stamp = source_stamp(Path(function.__code__.co_filename))
+        compiled = numba.njit(function, cache=True, **options)
+    except (OSError, RuntimeError):  # there are no source files, as in a zipped package, or no folder to write to
+        return numba.njit(function, **options)
+    if not numba.config.DISABLE_JIT:
+        extend_cache_stamp(compiled, (stamp, numba.config.BOUNDSCHECK))
+    return compiled
 
 
 @cache

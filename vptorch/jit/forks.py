@@ -6,28 +6,33 @@ child computes with one thread, as a `DataLoader` worker does. That also keeps w
 
 import ctypes
 import os
-from contextlib import suppress
+import sys
 from pathlib import Path
 
-import torch
-from numba.core.compiler_lock import global_compiler_lock
+from vptorch.jit.internals import compiler_lock
 
 FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 OMP_PAUSE_SOFT = 1
 forked = False
 
 
-def _before_fork() -> None:
-    global_compiler_lock.acquire()  # if another thread held it, nothing in the child would ever release it
-    # Once the idle threads have ended, a child that asks torch for more, as Lightning's ddp_fork does, gets new ones.
-    with suppress(AttributeError, OSError):  # this torch has no OpenMP
-        ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(OMP_PAUSE_SOFT)
+def limit_torch() -> None:
+    """If this is a forked process and it has loaded torch, give torch one thread."""
+    if forked and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+
+
+def _end_idle_threads() -> None:
+    """Once they have ended, a child that asks torch for more threads, as Lightning's ddp_fork does, gets new ones."""
+    process = ctypes.CDLL(None)  # torch loads its OpenMP, if it has one, among the process's global symbols
+    if hasattr(process, "omp_pause_resource_all"):
+        process.omp_pause_resource_all(OMP_PAUSE_SOFT)
 
 
 def _use_one_thread() -> None:
     global forked
     forked = True
-    torch.set_num_threads(1)
+    limit_torch()
 
 
 def _inherited_openmp() -> bool:
@@ -40,8 +45,10 @@ def _inherited_openmp() -> bool:
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork
-    _release = global_compiler_lock.release
-    os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_release)
-    os.register_at_fork(after_in_child=_use_one_thread)
+    os.register_at_fork(before=_end_idle_threads, after_in_child=_use_one_thread)
+    # If another thread held the compiler's lock, nothing in the child would ever release it.
+    os.register_at_fork(
+        before=compiler_lock.acquire, after_in_parent=compiler_lock.release, after_in_child=compiler_lock.release
+    )
 if _inherited_openmp():
     _use_one_thread()

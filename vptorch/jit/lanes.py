@@ -10,7 +10,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
@@ -40,6 +39,7 @@ def _repeat(builder: Any, value: Any) -> Any:
 
 
 def _winner(comparison: str) -> Operation:
+    """The operation that keeps the left value where the comparison holds, and the right one elsewhere."""
     return lambda builder, left, right: builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
 
 
@@ -50,29 +50,33 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
-def _first(builder: Any, count: Any) -> Any:
+def _call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Call one of LLVM's own functions, which returns the type `result`."""
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=signature), operands)
+
+
+def _mask_of_first(builder: Any, count: Any) -> Any:
     counts = _repeat(builder, builder.trunc(count, _INDEX))
     return builder.icmp_signed("<", ir.Constant(counts.type, list(range(LANES))), counts)
 
 
 def _masked(builder: Any, access: str, array: Any, result: Any, *operands: Any) -> Any:
-    kind = ir.FunctionType(result, [operand.type for operand in operands])
-    name = f"llvm.masked.{access}.v{LANES}f{array.dtype.bitwidth}.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+    """A "load" or "store" of only some lanes."""
+    return _call_llvm(builder, f"masked.{access}.v{LANES}f{array.dtype.bitwidth}.p0", result, *operands)
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    """One of LLVM's own functions of vectors."""
+def _math(builder: Any, name: str, *vectors: Any) -> Any:
+    """One of LLVM's elementwise functions, such as "exp"."""
     vector = vectors[0].type
-    name = f"llvm.{name}.v{LANES}f{32 if vector.element == ir.FloatType() else 64}"
-    kind = ir.FunctionType(vector, [vector] * len(vectors))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
+    bits = 32 if vector.element == ir.FloatType() else 64
+    return _call_llvm(builder, f"{name}.v{LANES}f{bits}", vector, *vectors)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     value = x.type(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        value = _call(builder, "fmuladd", value, x, x.type(coefficient))
+        value = _math(builder, "fmuladd", value, x, x.type(coefficient))
     return value
 
 
@@ -85,9 +89,10 @@ def _elementwise(operation: Operation) -> Any:
 
 def _across_lanes(operation: Operation) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, half = arguments[0], LANES
-        while half := half // 2:
+        vector, half = arguments[0], LANES // 2
+        while half:
             vector = operation(builder, vector, _shuffle(builder, vector, [lane ^ half for lane in range(LANES)]))
+            half //= 2
         return builder.extract_element(vector, _INDEX(0))
 
     return intrinsic(lambda _, lanes: (lanes.dtype(lanes), build))
@@ -123,7 +128,7 @@ def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address, mask = _address(context, builder, signature, arguments), _first(builder, arguments[2])
+        address, mask = _address(context, builder, signature, arguments), _mask_of_first(builder, arguments[2])
         return _masked(builder, "load", array, vector, address, _INDEX(1), mask, _repeat(builder, arguments[3]))
 
     return Lanes(array.dtype)(array, types.intp, types.intp, array.dtype), build
@@ -131,6 +136,8 @@ def load_first(_: Any, array: Any, index: Any, count: Any, fill: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write `lanes` to `array.flat[index : index + LANES]` of a contiguous array, unchecked."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
 
@@ -139,8 +146,10 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def store_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    """Like `store`, but writes no more than `count` values."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, mask = _address(context, builder, signature, arguments), _first(builder, arguments[2])
+        address, mask = _address(context, builder, signature, arguments), _mask_of_first(builder, arguments[2])
         _masked(builder, "store", array, ir.VoidType(), arguments[3], address, _INDEX(1), mask)
 
     return types.void(array, types.intp, types.intp, Lanes(array.dtype)), build
@@ -151,14 +160,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch `array.flat[index]` into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        operands = [
-            builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t),
-            _INDEX(0),
-            _INDEX(3),
-            _INDEX(1),
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+        address = _address(context, builder, signature, arguments)
+        pointer = builder.bitcast(address, context.get_value_type(types.voidptr))
+        for_reading, into_every_level, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        _call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_level, as_data)
 
     return types.void(array, types.intp), build
 
@@ -175,8 +180,15 @@ def at_least(_: Any, lanes: Any, bounds: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The first lane among some `bits` from `at_least`, of which one must be set."""
+    return bits(bits), lambda context, builder, signature, arguments: builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
+@intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    return left(left, left, left), lambda context, builder, signature, arguments: _call(builder, "fmuladd", *arguments)
+    """`left * right + addend`, in one instruction where the processor has it."""
+    return left(left, left, left), lambda context, builder, signature, arguments: _math(builder, "fmuladd", *arguments)
 
 
 @intrinsic
@@ -205,15 +217,15 @@ def sum_of(array: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, lanes: Any) -> Any:
-    """For values from −87 to 0."""
+    """e to the power of each lane, for values from −87 to 0."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
         if lanes.dtype.bitwidth == 64:
-            return _call(builder, "exp", x)
+            return _math(builder, "exp", x)
         x = _winner(">")(builder, x, x.type(-87))
-        twos = _call(builder, "rint", builder.fmul(x, x.type(1 / math.log(2))))
-        rest = _call(builder, "fmuladd", twos, x.type(-math.log(2)), x)
+        twos = _math(builder, "rint", builder.fmul(x, x.type(1 / math.log(2))))
+        rest = _math(builder, "fmuladd", twos, x.type(-math.log(2)), x)
         power = builder.shl(builder.add(builder.fptosi(twos, whole), whole(127)), whole(23))
         series = _polynomial(builder, rest, [1 / math.factorial(term) for term in range(8)])
         return builder.fmul(series, builder.bitcast(power, x.type))
@@ -223,17 +235,17 @@ def exp(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def log(_: Any, lanes: Any) -> Any:
-    """For positive, normal values."""
+    """The natural logarithm of each lane, for positive, normal values."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
         if lanes.dtype.bitwidth == 64:
-            return _call(builder, "log", x)
+            return _math(builder, "log", x)
         bits = builder.bitcast(x, whole)
         twos = builder.ashr(builder.sub(bits, whole(0x3F3504F3)), whole(23))  # leaves a factor from √½ to √2
         factor = builder.bitcast(builder.sub(bits, builder.shl(twos, whole(23))), x.type)
         ratio = builder.fdiv(builder.fsub(factor, x.type(1)), builder.fadd(factor, x.type(1)))
         series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / term for term in (1, 3, 5, 7, 9)])
-        return _call(builder, "fmuladd", builder.sitofp(twos, x.type), x.type(math.log(2)), builder.fmul(series, ratio))
+        return _math(builder, "fmuladd", builder.sitofp(twos, x.type), x.type(math.log(2)), builder.fmul(series, ratio))
 
     return lanes(lanes), build

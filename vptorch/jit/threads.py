@@ -1,17 +1,18 @@
-"""Compiling Numba kernels, and running them on tensors with as many threads as torch has."""
+"""Compiling Numba kernels, and running them with as many threads as torch has.
 
+Until a process loads torch, kernels run on the calling thread alone.
+"""
+
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
 from vptorch.jit import forks
-from vptorch.jit.cache import enable_caching
+from vptorch.jit.cache import compile_cached
 
 PARALLEL_FROM = 100_000  # additions; below it, waking the other threads costs more than it saves
 _lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
@@ -21,27 +22,24 @@ inlined = numba.njit(inline="always")
 
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
     """Compile with Numba. The machine code is cached beside the source, or else in the user's cache."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", parallel=parallel)
-    enable_caching(compiled)
-    return compiled
+    return compile_cached(function, nogil=True, error_model="numpy", parallel=parallel)
 
 
 def parallel_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` with a `numba.prange` over shares of its work. Call it through `in_parallel`."""
     return kernel(function, parallel=True)
 
 
-def array(tensor: Tensor) -> NDArray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
-
-
 def share_count(pieces: int, additions: int) -> int:
-    """Into how many shares to divide `pieces` independent pieces of work."""
-    if additions < PARALLEL_FROM or forks.forked:
+    """Into how many shares to divide `pieces` independent pieces of work, which take `additions` in all."""
+    if additions < PARALLEL_FROM or forks.forked or "torch" not in sys.modules:
         return 1
-    return max(1, min(torch.get_num_threads(), pieces))
+    return max(1, min(sys.modules["torch"].get_num_threads(), pieces))
 
 
 def in_parallel(function: Callable[..., Any], *arguments: Any) -> None:
+    """Run a `parallel_kernel` for which `share_count` gave several shares. Thread counts stay as the user set them."""
+    torch = sys.modules["torch"]
     threads = torch.get_num_threads()
     with _lock:
         users_threads = numba.get_num_threads()

@@ -134,7 +134,7 @@ class Learner:
         return None if self.dropout is None else self.dropout.noise(first_draw)
 
     def _thinned(self, batch: Batch, first_draw: int | Tensor) -> Batch:
-        return batch.reading(batch.inputs.thinned(noise)) if (noise := self._noise(first_draw)) else batch
+        return batch.reading(batch.inputs.dropped_out(noise)) if (noise := self._noise(first_draw)) else batch
 
     def apply(self, update: Update, votes: float | Tensor) -> Update | None:
         """Step along a direction, after `votes` votes have been cast. Returns the change, if that is recorded."""
@@ -152,7 +152,7 @@ class Learner:
     def averaged(self) -> Tensor:
         """The mean of the hypotheses, weighted by their votes."""
         average = zeros(*self.weights.shape, device=self.weights.device)
-        parts = (average.view(-1), self.weights.view(-1), Records.of(self.records).lag)
+        parts = (average.view(-1), self.weights.view(-1), Records.of(self.records).weighted_steps)
         piece = 1 << (17 if average.is_cpu else 24)  # on the CPU, pieces stay in cache
         for out, weights, lag in zip(*(part.split(piece) for part in parts), strict=True):
             out.copy_(weights.double().sub_(lag, alpha=1 / max(self.votes, 1)))
@@ -180,7 +180,11 @@ class Learner:
         """Fill a new learner."""
         device = self.weights.device
         cells, records = state["cells"].to(device), Records.of(self.records)
-        for name, table in {"weights": self.weights.view(-1), "lag": records.lag, "squares": records.squares}.items():
+        for name, table in {
+            "weights": self.weights.view(-1),
+            "lag": records.weighted_steps,
+            "squares": records.squares,
+        }.items():
             table[cells] = state[name].to(device)
         self.recorder = None if state["history"] is None else Recorder(History(**state["history"]).to(device))
         self.updates, self.examples, self.votes = state["counts"]

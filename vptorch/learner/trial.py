@@ -34,7 +34,7 @@ def check_fused_update(learner: Learner, corpus: Batch) -> None:
     batch, draws = sample, None
     if learner.dropout is not None:
         dropout = Dropout(learner.rule.dropout, 0, CPU)
-        batch = sample.reading(sample.inputs.thinned(dropout.noise(0)))
+        batch = sample.reading(sample.inputs.dropped_out(dropout.noise(0)))
         draws = dropout.cycle.to(device), corpus.offsets.new_zeros(())
 
     def summed(update: Update) -> torch.Tensor:

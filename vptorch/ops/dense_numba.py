@@ -1,4 +1,4 @@
-"""The lessons of a classifier and a ranker on the CPU, for dense features.
+"""The fused updates of a classifier and a ranker on the CPU, for dense features.
 
 `structures.classification` and `structures.ranking` define them in plain torch. Here an example is read once, where it
 lies in the corpus, and one call does the work of dozens of small tensor operations.
@@ -31,7 +31,7 @@ def _add(source: NDArray, source_row: int, factor: float, target: NDArray, targe
 
 
 @kernel
-def class_lesson(
+def class_update(
     values: NDArray, gold: NDArray, weights: NDArray, margin: float, examples: NDArray
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong examples, and the cells and values of their direction."""
@@ -65,7 +65,7 @@ def _rank(first: NDArray, second: NDArray, count: int, places: NDArray) -> None:
 
 
 @kernel
-def order_lesson(
+def ranking_update(
     values: NDArray,
     offsets: NDArray,
     grades: NDArray,

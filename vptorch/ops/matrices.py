@@ -61,7 +61,7 @@ class Matrix(ABC):
         Given the `most` nonzeros that an item's residual can have, the result's shape does not depend on the data.
         """
 
-    def thinned(self, noise: Noise) -> Matrix:
+    def dropped_out(self, noise: Noise) -> Matrix:
         """With features dropped at random, where the matrix has features to drop."""
         return self
 
@@ -116,7 +116,7 @@ class Bags(Matrix):
         cells = torch.add(columns[:, None], ids, alpha=residual.shape[1])
         return Update(cells.flatten(), (values[:, None] * ids.sign()).flatten())
 
-    def thinned(self, noise: Noise) -> Bags:
+    def dropped_out(self, noise: Noise) -> Bags:
         return Bags(self.ids * noise(self.ids.numel()).view_as(self.ids))
 
     def renumbered(self, rows: Tensor) -> Bags:
@@ -155,7 +155,7 @@ class Sparse(Matrix):
         cells = torch.add(columns.index_select(0, owner), rows.ids, alpha=residual.shape[1])
         return Update(cells, rows.values * values.index_select(0, owner))
 
-    def thinned(self, noise: Noise) -> Sparse:
+    def dropped_out(self, noise: Noise) -> Sparse:
         return replace(self, values=self.values * noise(len(self.values)))
 
     def simplified(self) -> Bags | Sparse:
@@ -195,7 +195,7 @@ class Dense(Matrix):
         values = product(self.values.T, residual).flatten()
         return Update(torch.arange(len(values), device=values.device), values)
 
-    def thinned(self, noise: Noise) -> Dense:
+    def dropped_out(self, noise: Noise) -> Dense:
         return Dense(self.values * noise(self.values.numel()).view_as(self.values))
 
 
@@ -224,8 +224,8 @@ class Joined(Matrix):
         dense = self.dense.direction(residual).shifted(self.split * residual.shape[1])
         return Update.join([self.sparse.direction(residual, most), dense])
 
-    def thinned(self, noise: Noise) -> Joined:
-        return Joined(self.sparse.thinned(noise), self.dense.thinned(noise), self.split)
+    def dropped_out(self, noise: Noise) -> Joined:
+        return Joined(self.sparse.dropped_out(noise), self.dense.dropped_out(noise), self.split)
 
     def compact(self) -> tuple[Tensor, Joined]:
         rows, sparse = self.sparse.compact()

@@ -18,7 +18,7 @@ GRID = 1024
 class Records(NamedTuple):
     """Views (cells,) of a (cells, 2) float64 tensor."""
 
-    lag: Tensor  # float64: Σ step × the votes cast before it, so that the average is weights − lag / all votes
+    weighted_steps: Tensor  # float64: Σ step × the votes cast before it. The average is weights − this / all votes.
     squares: Tensor  # float32: Σ direction²
     scratch: Tensor  # float32: zero between steps
 
@@ -45,7 +45,7 @@ def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes
 
     Returns the step taken at each of `update.cells`: at a cell's first occurrence, and zero at its others.
     """
-    (cells, values), (lag, squares, scratch) = update, Records.of(records)
+    (cells, values), (weighted_steps, squares, scratch) = update, Records.of(records)
     if not len(cells):
         return values
     places = torch.arange(len(cells), dtype=torch.int32, device=cells.device)
@@ -58,5 +58,5 @@ def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes
         scales = squares.index_add_(0, cells, steps * steps).index_select(0, cells).add_(damping).sqrt_()
         steps = steps.mul_(GRID).div_(scales).round_().div_(GRID)
     weights.index_add_(0, cells, steps)
-    lag.index_add_(0, cells, steps.double() * votes)
+    weighted_steps.index_add_(0, cells, steps.double() * votes)
     return steps

@@ -60,7 +60,7 @@ def _apply(
     totals: tl.tensor,
     unit: tl.tensor,
     weights: tl.tensor,
-    lag: tl.tensor,
+    weighted_steps: tl.tensor,
     squares: tl.tensor,
     votes: tl.tensor,
     steps: tl.tensor,
@@ -83,7 +83,8 @@ def _apply(
         tl.store(squares + 4 * cell, squared, moves)
         step = (tl.div_rn(step * GRID, tl.sqrt_rn(squared + damping)) + ROUNDER - ROUNDER) * (1 / GRID)
     tl.store(weights + cell, tl.load(weights + cell, moves) + step, moves)
-    tl.store(lag + 2 * cell, tl.load(lag + 2 * cell, moves) + step.to(tl.float64) * tl.load(votes), moves)
+    weighted = tl.load(weighted_steps + 2 * cell, moves) + step.to(tl.float64) * tl.load(votes)
+    tl.store(weighted_steps + 2 * cell, weighted, moves)
     if steps is not None:
         tl.store(steps + entry, step, entry < count)
 
@@ -93,7 +94,7 @@ def step(
 ) -> Tensor | None:
     """`votes` is a float64 scalar. Returns the steps if they are `recorded`, which needs float values."""
     cells, values = update.cells.contiguous(), update.values.contiguous()
-    lag, squares, scratch = Records.of(records)
+    weighted_steps, squares, scratch = Records.of(records)
     count, entries = len(cells), (cells, values, scratch.view(torch.int32))
     grid, totals, unit = (triton.cdiv(count, BLOCK),), None, None
     launch(_mark, grid, *entries, count, BLOCK=BLOCK, warps=4)
@@ -101,6 +102,6 @@ def step(
         totals, unit = torch.zeros_like(cells, dtype=torch.int64), fixed_point_unit(values)
         launch(_sum, grid, *entries, totals, unit, count, BLOCK=BLOCK, warps=4)
     steps = torch.empty_like(values) if recorded else None
-    tables = weights, lag, squares, votes, steps
+    tables = weights, weighted_steps, squares, votes, steps
     launch(_apply, grid, *entries, totals, unit, *tables, float(damping), count, GRID=GRID, BLOCK=BLOCK, warps=4)
     return steps

@@ -17,10 +17,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from vptorch.jit.threads import array
 from vptorch.learner.batch import Batch
 from vptorch.learner.structure import Lesson, Structure, lower_gold
+from vptorch.ops.arrays import array
 from vptorch.ops.chain import fused_numba
+from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi import search_by
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
@@ -88,11 +89,10 @@ class Chain(Structure):
         self.forbid_end = _penalty(grammar.close[tag])
         self.parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
         self.forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
-        self.tables: Any = None if crossed or pair_features else self._kernel_tables()
+        self.tables: Any = None if crossed or pair_features else self.kernel_tables().numpy()
 
-    def _kernel_tables(self) -> fused_numba.Tables:
-        tables = self.parts.T[: 0 if self.whole else None], self.parts_of, self.contexts.ids.int(), self.forbidden
-        return fused_numba.Tables(*(table.contiguous().numpy() for table in tables))
+    def kernel_tables(self) -> Tables:
+        return Tables(self.parts.T[: 0 if self.whole else None], self.parts_of, self.contexts.ids, self.forbidden)
 
     def predict(self, weights: Tensor, batch: Batch) -> Tensor:
         if self.tables is None or self.backend == "torch" or not batch.holds(Bags):
@@ -104,7 +104,7 @@ class Chain(Structure):
         if self.tables is None or not corpus.holds(Bags):
             return None
         ids, offsets, gold = map(array, (cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets))
-        return partial(fused_numba.lesson, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
+        return partial(fused_numba.fused_update, ids, offsets, gold, weights.numpy(), self.tables, margin, noise)
 
     def has_fused_update(self, corpus: Batch) -> bool:
         return self.tables is not None and type(corpus.inputs) is Bags and not corpus.extras
@@ -122,7 +122,7 @@ class Chain(Structure):
         from vptorch.ops.chain import fused_triton
 
         source = cast(Bags, corpus.inputs).ids, corpus.offsets, corpus.targets
-        tables = fused_triton.Tables(self.parts_of, self.contexts.ids, self.forbidden)
+        tables = self.kernel_tables()
         return fused_triton.fused_update(
             source, examples, offsets, capacity, weights, self.features, tables, margin, draws
         )

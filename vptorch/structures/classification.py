@@ -5,10 +5,10 @@ from typing import cast
 
 from torch import Tensor
 
-from vptorch.jit.threads import array
 from vptorch.learner.batch import Batch
 from vptorch.learner.structure import Lesson, Structure, lower_gold
-from vptorch.ops.dense_numba import class_lesson
+from vptorch.ops.arrays import array
+from vptorch.ops.dense_numba import class_update
 from vptorch.ops.matrices import Dense, Noise, Update
 
 KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
@@ -21,7 +21,7 @@ class Classes(Structure):
     def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
         if noise or not corpus.holds(Dense) or weights.numel() > KERNEL_CELLS:
             return None
-        return partial(class_lesson, *map(array, (cast(Dense, corpus.inputs).values, corpus.targets, weights)), margin)
+        return partial(class_update, *map(array, (cast(Dense, corpus.inputs).values, corpus.targets, weights)), margin)
 
     def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         return scores.max(-1).indices

@@ -10,10 +10,10 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from vptorch.jit.threads import array
 from vptorch.learner.batch import Batch
 from vptorch.learner.structure import Lesson, Structure
-from vptorch.ops.dense_numba import order_lesson
+from vptorch.ops.arrays import array
+from vptorch.ops.dense_numba import ranking_update
 from vptorch.ops.matrices import Dense, Noise, Update
 from vptorch.ops.packing import owners, rank_within
 
@@ -31,7 +31,7 @@ class Candidates(Structure):
         if noise or not corpus.holds(Dense) or corpus.longest > KERNEL_CANDIDATES:
             return None
         tensors = cast(Dense, corpus.inputs).values, corpus.offsets, corpus.targets, weights
-        return partial(order_lesson, *map(array, tensors), self._discounts, margin)
+        return partial(ranking_update, *map(array, tensors), self._discounts, margin)
 
     def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         return scores[:, 0]

@@ -13,7 +13,7 @@ from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.ops.chain.checks import check_path_count
 from vptorch.ops.chain.kbest import kbest_beams
-from vptorch.ops.chain.margins import Copies, shortfalls
+from vptorch.ops.chain.margins import Copies, max_marginal_gaps
 from vptorch.ops.packing import boundaries, offsets_of, owners
 from vptorch.tasks.model import Model
 from vptorch.tasks.tagging import Tagging
@@ -111,7 +111,7 @@ class Margins:
         def path_and_gaps(batch: Batch) -> Tensor:
             lattice = chain.lattice(*chain.score(weights, batch), batch)
             emissions, transitions, start, end = lattice if copies is None else copies.lattice(*lattice)
-            gaps = shortfalls(emissions, batch.offsets, transitions, start, end, chain.backend)
+            gaps = max_marginal_gaps(emissions, batch.offsets, transitions, start, end, chain.backend)
             return torch.cat([chain.predict(weights, batch)[:, None], gaps], 1)
 
         both = self.model.apply(path_and_gaps, self.text)

@@ -1,10 +1,10 @@
-"""A chain's two hot loops on the CPU, for binary features: decoding from ids, and a batch's lesson.
+"""A chain's two hot loops on the CPU, for binary features: decoding from ids, and a batch's update.
 
 `structures.chain.Chain` defines both in plain torch. Here scores never leave the cache, and one call does the work of
 dozens of small tensor operations, which is what counts for a single sentence.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,24 +13,12 @@ from numpy.typing import NDArray
 from vptorch.jit import lanes as v
 from vptorch.jit.lanes import LANES
 from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi_numba import search_range, token_cuts
 from vptorch.ops.matrices import Noise
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
 _NONE, _NONE_DROPPED = np.zeros(0, np.int64), np.zeros(0, np.int32)
-
-
-class Tables(NamedTuple):
-    """`parts` is (columns, tags), or empty where each tag is its column; `parts_of` (tags, most) is padded with −1.
-
-    `contexts` (states + 2, slots) are numbers of the shared rows that end the table, and `forbidden` (states + 2,
-    tags) is 0 or −inf. The last two rows of both are the start's and the end's.
-    """
-
-    parts: NDArray
-    parts_of: NDArray
-    contexts: NDArray
-    forbidden: NDArray
 
 
 @inlined
@@ -129,7 +117,12 @@ def _decode_parallel(sentences: NDArray, bounds: NDArray, rest: Any, cuts: NDArr
 
 
 def _decode(
-    sentences: NDArray, bounds: NDArray, inputs: tuple[NDArray, ...], weights: NDArray, tables: Tables, margin: float
+    sentences: NDArray,
+    bounds: NDArray,
+    inputs: tuple[NDArray, ...],
+    weights: NDArray,
+    tables: Tables,
+    margin: float,
 ) -> NDArray:
     path = np.empty(bounds[-1], np.int64)
     rest = *inputs, weights, tables.parts, tables.contexts, tables.forbidden, margin, path
@@ -208,7 +201,7 @@ def _bounds(offsets: NDArray, sentences: NDArray) -> NDArray:
     return bounds
 
 
-def lesson(
+def fused_update(
     ids: NDArray,
     offsets: NDArray,
     gold: NDArray,

@@ -5,7 +5,6 @@ waits, and a CUDA graph can replay the launches.
 """
 
 import math
-from typing import NamedTuple
 
 import torch
 import triton
@@ -13,17 +12,10 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
+from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi_triton import search_into
 from vptorch.ops.launching import launch, tile_for, triton_kernel
 from vptorch.ops.matrices import Update
-
-
-class Tables(NamedTuple):
-    """As `fused_numba.Tables` has them."""
-
-    parts_of: Tensor
-    contexts: Tensor
-    forbidden: Tensor
 
 
 @triton_kernel
@@ -245,7 +237,18 @@ def fused_update(
     launch(
         _tag_scores,
         (capacity + rows,),
-        *(ids, gold, filled, weights, weights[features:], *tables, sums, scores),
+        *(
+            ids,
+            gold,
+            filled,
+            weights,
+            weights[features:],
+            tables.parts_of,
+            tables.contexts,
+            tables.forbidden,
+            sums,
+            scores,
+        ),
         *(float(margin), capacity, slots, context_slots, columns, tags),
         MOST_PARTS=most_parts,
         SLOT_TILE=min(64, 1024 // column_tile),

@@ -31,7 +31,7 @@ class Copies(NamedTuple):
         )
 
 
-def shortfalls(
+def max_marginal_gaps(
     emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, backend: str = "auto"
 ) -> Tensor:
     """(tokens, tags): how far the best path with this tag at this token lies below the best path of all."""

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from vptorch.jit import lanes as v
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import array, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.ops.arrays import array
 
 FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
 _NO_TAGS = np.zeros((0, 0), np.int64)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from vptorch.errors import check_choice
-from vptorch.jit.threads import PARALLEL_FROM, array
+from vptorch.jit.threads import PARALLEL_FROM
 from vptorch.ops import selfcheck
+from vptorch.ops.arrays import array
 from vptorch.ops.chain import viterbi_torch
 from vptorch.ops.chain.checks import check_reachable, for_search, shaped_lattice
 from vptorch.ops.chain.viterbi_numba import search_small

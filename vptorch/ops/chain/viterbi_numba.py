@@ -8,13 +8,13 @@ The predecessor of `group` whose oldest tag is `old` is state `old * groups + gr
 import numba
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.jit import lanes as v
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import array, at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.ops.arrays import array
 
 PRUNE_FROM = 97  # tags, at first order; below it, finding the contenders costs more than it saves
 _ALL_LIVE = np.zeros(0, dtype=np.bool_)
@@ -64,7 +64,7 @@ def _advance_contenders(
         for number, place in enumerate(range(lane, row, stride)):
             able = v.at_least(v.add(v.load(forward, before + place), v.load(highest, place)), floor)
             while able:
-                bit, able = trailing_zeros(able), able & (able - 1)
+                bit, able = v.lowest_bit(able), able & (able - 1)
                 group, old = (lane + bit, number) if groups > 1 else (0, place + bit)
                 score, steps = v.repeat(forward[at(before + place + bit)]), (old * groups + group) * width
                 for tag in range(0, width, LANES):
@@ -183,7 +183,7 @@ def _first_largest(forward: NDArray, before: int, flipped: NDArray, tag: int) ->
     tops = v.repeat(v.largest(tops))
     for lane in range(width - LANES, -1, -LANES):
         found = v.at_least(v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)), tops)
-        first = lane + trailing_zeros(found) if found else first
+        first = lane + v.lowest_bit(found) if found else first
     return min(first, len(flipped) - 1)
 
 

@@ -1,0 +1,19 @@
+"""Everything that the package takes from Numba's private parts. `pyproject.toml` names the versions that were tested.
+
+Numba has an event for its compiler's lock, but no public way to wait for it. Its hook for a cache's stamp,
+`NUMBA_CACHE_LOCATOR_CLASSES`, would replace the cache of every other library in the process too.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
+
+#: Held by any thread that compiles a kernel or loads one from the cache.
+compiler_lock = global_compiler_lock
+
+
+def extend_cache_stamp(compiled: Any, stamp: Hashable) -> None:
+    """Make a cached kernel's machine code valid only as long as `stamp` stays the same, as well as Numba's own."""
+    index = compiled._cache._cache_file
+    index._source_stamp = index._source_stamp, stamp
