@@ -50,7 +50,7 @@ def mnist(folder):
 
 def a9a(folder):
     train, test = (read_svmlight(Path(folder, "a9a", f"{split}.gz")) for split in ("train", "test"))
-    return [(split.at_width(train.features.shape[1]), split.targets) for split in (train, test)]
+    return [(split.features_for_model(train.features.shape[1]), split.targets) for split in (train, test)]
 
 
 def mq2008(folder):

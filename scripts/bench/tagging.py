@@ -32,7 +32,7 @@ def scores(tagger, tag, test):
 def with_usual_tags(X, y, test):
     """Training and test sentences with the column `usual` added last, so that a peer can have it too."""
     usual, texts = UsualTags(), (text_of(X, y), text_of(test))
-    usual.study(texts[:1], 1)
+    usual.add_corpus(texts[:1], 1)
     return [
         text.by_sentence(list(zip(*(column.cells() for column in (*text.columns, usual(text, held_out))), strict=True)))
         for text, held_out in zip(texts, (True, False), strict=True)

@@ -80,7 +80,7 @@ def test_tokens_whose_length_is_wrong_are_read_as_they_iterate():
 def test_the_feature_kernel_gets_only_bounds_that_fit(offsets):
     featurizer = Tagger(["word[0]"]).fit(WORDS, Y).model_.task.inputs.sparse
     with pytest.raises(InputError, match="bounds do not fit"):
-        featurizer(Text([Column.of(["a", "b"])], torch.tensor(offsets)))
+        featurizer(Text([Column.of(["a", "b"])], np.array(offsets)))
 
 
 def test_the_chain_kernels_get_only_bounds_that_fit():

@@ -69,7 +69,7 @@ def test_ids_match_feature_strings_one_to_one(sentences):
 def test_one_sentence_gets_the_ids_of_the_general_path(sentence):
     featurize = Featurizer(templates_for(["auto", "U1:%x[-7,1]/%x[5,0]"], 2), {})
     text = text_of([sentence, sentence[::2]], [["x"] * len(sentence), ["y"] * len(sentence[::2])])
-    featurize.study([text])
+    featurize.count_usual_tags([text])
     featurize(text, grow=True)
     found = featurize.of_sentence(b"".join(map(featurize.of_token, sentence)), np.array([0, len(sentence)]))
     assert found.tolist() == featurize(text_of([sentence])).ids.tolist()
@@ -82,7 +82,7 @@ tagged = st.lists(st.tuples(st.sampled_from("aAbc12"), st.sampled_from(["O", "B-
 def test_usual_tags_are_the_commonest_of_other_folds(rows, min_count):
     text = text_of(*([[token[part] for token in row] for row in rows] for part in (0, 1)))
     usual = UsualTags()
-    usual.study([text], min_count)
+    usual.add_corpus([text], min_count)
     words = text.columns[0].renamed(word.lower().replace("1", "0").replace("2", "0") for word in text.columns[0].values)
     tokens = list(zip(words.cells(), _folds(text, words), (tag for row in rows for _, tag in row), strict=True))
     for held_out in (False, True):
@@ -94,14 +94,14 @@ def test_usual_tags_are_the_commonest_of_other_folds(rows, min_count):
 def test_no_sentence_sees_its_own_tags_however_often_it_comes():
     text, usual = text_of([[f"w{x}"] for x in "abcdefgh"] * 3, [[x] for x in "abcdefgh"] * 3), UsualTags()
     for _ in range(2):
-        usual.study([text], 1)
+        usual.add_corpus([text], 1)
         assert set(usual(text, True).cells()) == {"<new>"}
     assert usual(text, False).cells() == list("abcdefgh") * 3
 
 
 def test_sentences_of_no_weight_give_no_usual_tags():
     usual = UsualTags()
-    usual.study([text_of([["a"], ["b"]], [["x"], ["y"]], weights=[0, 1])], 1)
+    usual.add_corpus([text_of([["a"], ["b"]], [["x"], ["y"]], weights=[0, 1])], 1)
     assert list(map(usual.of_word, "ab")) == ["<new>", "y"]
 
 

@@ -109,7 +109,7 @@ class WithoutFloat64(TorchDispatchMode):
 
 
 def test_metrics_need_no_float64_on_the_device():
-    tags, offsets = torch.tensor([1, 0, 2], device="meta"), torch.tensor([0, 3], device="meta")
+    tags, offsets = np.array([1, 0, 2]), np.array([0, 3])
     with WithoutFloat64():
         spans, ranking = SpanF1(LABELS).to("meta"), RankingMetrics().to("meta")
         spans.update(tags, tags, offsets=offsets)
@@ -120,4 +120,4 @@ def test_metrics_need_no_float64_on_the_device():
 
 def test_counts_by_sentence_read_types_without_a_prefix_as_spans():
     gold, predicted = Column.of(["PER", "PER", "O", "LOC"]), Column.of(["PER", "PER", "O", "O"])
-    assert counts_by_sentence(gold, predicted, torch.tensor([0, 3, 4]), "IO").tolist() == [[1, 1, 1], [0, 0, 1]]
+    assert counts_by_sentence(gold, predicted, np.array([0, 3, 4]), "IO").tolist() == [[1, 1, 1], [0, 0, 1]]

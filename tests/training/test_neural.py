@@ -47,7 +47,7 @@ def test_word_vectors_equal_the_encoders_own_in_every_window(tiny_bert):
 
     long = [chr(97 + place % 26) for place in range(30)]
     text = text_of([["the", "cat", "sat"], [], long, ["", "x" * 40]])
-    vectors = encoder(encoder.pieces(text), text.offsets)
+    vectors = encoder(encoder.pieces(text), torch.from_numpy(text.offsets))
     torch.testing.assert_close(vectors[:3], expected(["the", "cat", "sat"]))
     windows = [
         expected(long[:14])[:10],

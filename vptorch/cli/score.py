@@ -48,7 +48,7 @@ def _score_tags(table: Any, options: Any) -> None:
     if scheme == "auto" and not mark_spans(gold.values + predicted.values):
         scheme = "plain"
     if scheme == "plain":  # only beside spans does conlleval count the starts of documents
-        tokens = is_token(table).nonzero()[:, 0]
+        tokens = is_token(table).nonzero()[0]
         words, gold, predicted = words and words.picked(tokens), gold.picked(tokens), predicted.picked(tokens)
     else:
         check_flat(gold.values, lambda tag: table.locate(gold.first(tag)))

@@ -52,7 +52,7 @@ class Stopwatch(Callback):
 
 def tagging_speed(model: Any, text: Text) -> float:
     """Tokens a second on the first sentences, warm, and with no cached vectors."""
-    offsets = text.offsets[: max(2, int(torch.searchsorted(text.offsets, SPEED_TOKENS)) + 1)]
+    offsets = text.offsets[: max(2, int(text.offsets.searchsorted(SPEED_TOKENS)) + 1)]
     columns = [Column.of(column.cells()[: int(offsets[-1])]) for column in text.columns]
     part = Text(columns, offsets) if columns else replace(text, tags=None)
     began = time.perf_counter()

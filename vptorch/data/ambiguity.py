@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
+
 from vptorch.data import contents
 from vptorch.data.contents import BLANKS, TAG_NAME, WORD_NAME, are_chunk_tags, are_integers, are_span_tags, types_of
 from vptorch.data.dialect import CONLLU_NAMES
@@ -166,14 +168,16 @@ def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
 
     It counts only if `proof` more words than the columns have values agree.
     """
-    if len(tags.values) > 1 and column.codes.equal(tags.codes):  # values are numbered in the order that they come
+    if len(tags.values) > 1 and np.array_equal(
+        column.codes, tags.codes
+    ):  # values are numbered in the order that they come
         return len(words.values) >= len(tags.values) + proof
     if "O" not in tags.values:
         return False
     outside = tags.codes == tags.values.index("O")
-    if not outside.equal(column.codes == column.codes[tags.first("O")]):
+    if not np.array_equal(outside, column.codes == column.codes[tags.first("O")]):
         return False
-    return all(len(words.codes[part].unique()) >= TELLING_WORDS for part in (outside, ~outside))
+    return all(len(np.unique(words.codes[part])) >= TELLING_WORDS for part in (outside, ~outside))
 
 
 def _likely_label(table: Table, named_inputs: list[int], default: int) -> int:

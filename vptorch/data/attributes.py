@@ -11,11 +11,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
 
+from vptorch.data.packing import offsets_of
 from vptorch.data.text import Attributes, Column, Text
 from vptorch.errors import InputError
-from vptorch.ops.packing import offsets_of
 
 ONE_KIND = "tokens must all be strings, all tuples of equal length, or all feature dicts"
 NUMBERS = "Pass a token's embedding in `vectors`, or give each number a name of its own"
@@ -69,7 +68,7 @@ def attributes_of(tokens: list[Any], text: Text) -> Attributes:
         raise InputError(
             f"a feature's value must be a string, a number, a dict or a list of names ({error}). {NUMBERS}"
         ) from None
-    offsets = offsets_of(torch.tensor(lengths, dtype=torch.int64))
+    offsets = offsets_of(lengths)
     names, values = [], np.ones(len(pairs.values), np.float32)
     for pair in pairs.values:
         try:
@@ -77,11 +76,11 @@ def attributes_of(tokens: list[Any], text: Text) -> Attributes:
         except TypeError:
             name, value = pair
             if not (isinstance(name, str) and isinstance(value, Real | np.bool_) and math.fabs(value) < LARGEST):
-                token = int(torch.searchsorted(offsets, pairs.first(pair), right=True)) - 1
+                token = int(offsets.searchsorted(pairs.first(pair), "right")) - 1
                 raise InputError(
                     f"{text.locate(token)}: feature {name!r:.60} is {value!r:.60}; it needs a string for a name, and a "
                     "string or a finite number for a value"
                 ) from None
             values[len(names)] = value
             names.append(name)
-    return Attributes(Column(names, pairs.codes), torch.from_numpy(values).index_select(0, pairs.codes), offsets)
+    return Attributes(Column(names, pairs.codes), values.take(pairs.codes), offsets)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from vptorch.data.packing import boundaries
 from vptorch.data.spans import split_tag
 from vptorch.data.text import Column
 from vptorch.data.unicode import nfc
-from vptorch.ops.packing import boundaries
 
 _NUMBER = r"(id|idx|index|#|no\.?|nr\.?|num|number)"
 WORD_NAME = re.compile(r"words?|tokens?|form|text", re.IGNORECASE)
@@ -77,7 +77,7 @@ def holds_tags(column: Column, tags: Collection[str]) -> bool:
     return 2 * sum(counts[tag] for tag, kind in own.items() if kind in known) >= sum(counts[tag] for tag in own)
 
 
-def is_numbering(column: Column, offsets: Tensor) -> bool:
+def is_numbering(column: Column, offsets: NDArray) -> bool:
     """Whether a column numbers the tokens or names the sentences: it rises, or stays the same, within each."""
     if not all(re.search(r"\d", value) for value in column.values):
         return False
@@ -90,8 +90,8 @@ def is_numbering(column: Column, offsets: Tensor) -> bool:
     cells = Column(column.values, codes).cells()
     if not all(re.fullmatch(r"[\d._:-]+", cell) for cell in cells):
         return False
-    last_numbers = torch.tensor([float(re.findall(r"\d+", cell)[-1]) for cell in cells], dtype=torch.float64)
-    return bool((last_numbers.diff() > 0)[inside].double().mean() >= 0.75)
+    last_numbers = np.array([float(re.findall(r"\d+", cell)[-1]) for cell in cells])
+    return bool((last_numbers[1:] > last_numbers[:-1])[inside].mean() >= 0.75)
 
 
 def is_wordlike(cell: str) -> bool:

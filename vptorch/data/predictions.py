@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
 from vptorch.data.contents import INTEGER, are_chunk_tags, are_integers, are_span_tags, holds_tags
 from vptorch.data.dialect import CONLLU_NAMES, starts_document
@@ -60,10 +61,10 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
     return None if wordless else table.columns[words], table.columns[at], table.columns[predicted]
 
 
-def is_token(table: Table) -> torch.Tensor:
+def is_token(table: Table) -> NDArray:
     """For each row, whether it is a token rather than the start of a document."""
     first = table.columns[0]
-    return torch.tensor([not starts_document(value) for value in first.values])[first.codes]
+    return np.array([not starts_document(value) for value in first.values], bool)[first.codes]
 
 
 def _without_documents(table: Table) -> Table:
@@ -111,7 +112,7 @@ def _named(table: Table, predicted: int) -> int | None:
     numbers, names, gold = (table.columns[max(at, 0)] for at in (predicted, predicted - 1, predicted - 2))
     if predicted < 3 or not any(map(INTEGER.fullmatch, numbers.values)) or any(map(INTEGER.fullmatch, names.values)):
         return None
-    return predicted - 1 if numbers.codes.equal(names.codes) and _related(gold, names) else None
+    return predicted - 1 if np.array_equal(numbers.codes, names.codes) and _related(gold, names) else None
 
 
 def _related(column: Column, predicted: Column) -> bool:
@@ -170,7 +171,7 @@ def _are_alike(gold: list[str], predicted: list[str]) -> bool:
 
 def _ends_in_copy(table: Table) -> bool:
     *others, last = table.columns
-    return any(one.values == last.values and one.codes.equal(last.codes) for one in others)
+    return any(one.values == last.values and np.array_equal(one.codes, last.codes) for one in others)
 
 
 def _no_gold(table: Table, predicted: Column) -> str:

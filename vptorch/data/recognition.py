@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from torch import Tensor
+from numpy.typing import NDArray
 
 from vptorch.data.spans import POSITIONS, Position, letters_of, misfits, spell_tag, split_tag
 from vptorch.data.text import Column
@@ -26,7 +26,7 @@ def check_spelling(tags: list[str], spelling: str, locate: Locate) -> None:
 
 
 def recognised_scheme(
-    corpus: Iterable[tuple[Column, Tensor]], tags: list[str], spelling: str, known: str | None, locate: Locate
+    corpus: Iterable[tuple[Column, NDArray]], tags: list[str], spelling: str, known: str | None, locate: Locate
 ) -> str:
     """The scheme of a corpus of tags and sentence offsets.
 

@@ -9,8 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from vptorch.data.attributes import LARGEST, ONE_KIND, attributes_of
 from vptorch.data.text import UNKNOWN, Column, Text, is_text
@@ -38,7 +37,7 @@ def text_of(
     """
     sentences = _sequences(X, "X", "tokens")
     lengths = list(map(len, sentences))
-    text = Text([], torch.from_numpy(np.fromiter(accumulate(lengths, initial=0), np.int64)))
+    text = Text([], np.fromiter(accumulate(lengths, initial=0), np.int64))
 
     def tags(rows: Tags | None, name: str) -> Column | None:
         if rows is None:
@@ -119,12 +118,12 @@ def _columns(tokens: list[Any], text: Text) -> list[Column]:
     try:
         distinct = Column.of(tokens)
     except TypeError:  # lists and arrays
-        distinct = Column(tokens, torch.arange(len(tokens)))
+        distinct = Column(tokens, np.arange(len(tokens)))
     values = distinct.values
     kinds = set(map(type, values))
 
     def locate(value: int) -> str:
-        return text.locate(int((distinct.codes == value).nonzero()[0]))
+        return text.locate(int(np.flatnonzero(distinct.codes == value)[0]))
 
     if all(issubclass(kind, str) for kind in kinds):
         return [_strings(values, locate, "token").picked(distinct.codes)] if values else []
@@ -150,42 +149,50 @@ def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
         "".join(values).encode()
     except (TypeError, UnicodeEncodeError):
         odd = next(at for at, cell in enumerate(cells) if not (is_text(cell) or (cell is None and kind == "tag")))
-        remedy = f". {NAME_THE_TAGS}" if kind == "tag" and isinstance(cells[odd], Integral | Tensor) else ""
+        is_number = isinstance(cells[odd], Integral) or _is_tensor(cells[odd])
+        remedy = f". {NAME_THE_TAGS}" if kind == "tag" and is_number else ""
         raise InputError(f"{locate(odd)}: a {kind} must be a valid string, got {cells[odd]!r:.60}{remedy}") from None
     return Column(list(map(str, values)), column.codes)
 
 
-def _numbers(given: Any, name: str) -> Tensor:
-    if isinstance(given, Tensor):
-        return given.detach().cpu().float()
+def _is_tensor(given: Any) -> bool:
+    """Whether this is a torch tensor, told without importing torch."""
+    return hasattr(given, "requires_grad")
+
+
+def _numbers(given: Any, name: str) -> NDArray:
+    if _is_tensor(given):
+        return given.detach().cpu().float().numpy(force=True)
     try:
-        return torch.from_numpy(np.array(given, np.float32))
+        return np.array(given, np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers ({error})") from None
 
 
-def _vectors(given: Any, text: Text, lengths: list[int]) -> Tensor:
+def _vectors(given: Any, text: Text, lengths: list[int]) -> NDArray:
     rows = _members(given, "vectors", "arrays, one a sentence")
-    arrays = [torch.atleast_1d(_numbers(row, f"vectors: sentence {number}")) for number, row in enumerate(rows)]
+    arrays = [np.atleast_1d(_numbers(row, f"vectors: sentence {number}")) for number, row in enumerate(rows)]
     _check_aligned(arrays, "vectors", "vectors", lengths)
     size = next((array.shape[-1] for array in arrays if len(array)), 0)
     for number, array in enumerate(arrays):
         if len(array) and (array.shape[1:] != (size,) or not size):
-            expected = f"({len(array)}, {size if size and array.dim() > 1 else 'size'})"
+            expected = f"({len(array)}, {size if size and array.ndim > 1 else 'size'})"
             raise InputError(f"vectors: sentence {number} must have shape {expected}, got {tuple(array.shape)}")
-    vectors = torch.cat([array for array in arrays if len(array)] or [torch.zeros(0, 0)])
-    if len(odd := (~vectors.sum(1).isfinite()).nonzero()):
+    vectors = np.concatenate([array for array in arrays if len(array)] or [np.zeros((0, 0), np.float32)])
+    with np.errstate(over="ignore", invalid="ignore"):
+        odd = np.flatnonzero(~np.isfinite(vectors.sum(1)))
+    if len(odd):
         raise InputError(f"{text.locate(int(odd[0]))}: its vector holds NaN or infinity")
     return vectors
 
 
-def _weights(given: Any, sentences: int) -> Tensor:
+def _weights(given: Any, sentences: int) -> NDArray:
     weights = _numbers(given, "sample_weight")
     if weights.shape != (sentences,):
         raise InputError(
             f"sample_weight must have one value a sentence, shape {(sentences,)}, got {tuple(weights.shape)}"
         )
-    if len(odd := (~((weights >= 0) & (weights < LARGEST))).nonzero()):
+    if len(odd := np.flatnonzero(~((weights >= 0) & (weights < LARGEST)))):
         number = int(odd[0])
         raise InputError(f"sample_weight[{number}] is {weights[number]}; weights must be finite and not negative")
     if sentences and not weights.any():

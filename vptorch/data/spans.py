@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from vptorch.data.packing import boundaries
 from vptorch.data.text import UNKNOWN, Column
 from vptorch.errors import InputError
-from vptorch.ops.packing import boundaries
 
 
 class Position(IntEnum):
@@ -138,42 +138,43 @@ def read_labels(labels: Sequence[str], scheme: str) -> tuple[str, str]:
     return scheme, spelling
 
 
-def written_letters(scheme: str) -> Tensor:
+def written_letters(scheme: str) -> NDArray:
     """For each `Position` in a span, that of the letter which `scheme` writes there."""
-    return torch.tensor([POSITIONS[letter] for letter in SCHEMES[scheme]])
+    return np.array([POSITIONS[letter] for letter in SCHEMES[scheme]])
 
 
 @dataclass(frozen=True)
 class Spans:
     """Per token: whether a span `starts` or `ends` there, and its type in `kinds`, which is −1 outside."""
 
-    starts: Tensor
-    ends: Tensor
-    kinds: Tensor
+    starts: NDArray
+    ends: NDArray
+    kinds: NDArray
 
     @classmethod
-    def read(cls, letters: Tensor, kinds: Tensor, first: Tensor) -> Spans:
+    def read(cls, letters: NDArray, kinds: NDArray, first: NDArray) -> Spans:
         """`letters` are the tags' `Position`s as written, and `first` marks the first token of each sentence."""
         inside = kinds >= 0
         opens = (letters == Position.BEGIN) | (letters == Position.SINGLE)
-        breaks = first | opens | (letters >= Position.END).roll(1) | (kinds != kinds.roll(1))
-        return cls(inside & breaks, inside & breaks.roll(-1), kinds)
+        breaks = first | opens | np.roll(letters >= Position.END, 1) | (kinds != np.roll(kinds, 1))
+        return cls(inside & breaks, inside & np.roll(breaks, -1), kinds)
 
-    def positions(self) -> Tensor:
-        return torch.where(self.starts, 1 + 3 * self.ends, 2 + self.ends) * (self.kinds >= 0)
+    def positions(self) -> NDArray:
+        return np.where(self.starts, 1 + 3 * self.ends, 2 + self.ends) * (self.kinds >= 0)
 
-    def letters(self, scheme: str, first: Tensor) -> Tensor:
+    def letters(self, scheme: str, first: NDArray) -> NDArray:
         """The `Position`s of the letters that `scheme` writes."""
-        letters = written_letters(scheme).to(first.device)[self.positions()]
+        letters = written_letters(scheme)[self.positions()]
         if scheme not in _PARTING:
             return letters
-        touching = self.starts & ~first & (self.kinds == self.kinds.roll(1))
-        return letters.masked_fill_(touching if scheme == "IOB1" else touching.roll(-1), POSITIONS[_PARTING[scheme]])
+        touching = self.starts & ~first & (self.kinds == np.roll(self.kinds, 1))
+        letters[touching if scheme == "IOB1" else np.roll(touching, -1)] = POSITIONS[_PARTING[scheme]]
+        return letters
 
-    def last_tokens(self) -> Tensor:
+    def last_tokens(self) -> NDArray:
         """For each token, the index of the next one at which a span ends; the last index if there is none."""
-        index = torch.arange(len(self.ends), device=self.ends.device)
-        return torch.where(self.ends, index, len(index) - 1).flip(0).cummin(0).values.flip(0)
+        index = np.arange(len(self.ends))
+        return np.minimum.accumulate(np.where(self.ends, index, len(index) - 1)[::-1])[::-1].copy()
 
 
 class SpanReader:
@@ -184,32 +185,32 @@ class SpanReader:
         parts = [("O", "") if label == UNKNOWN else split_tag(label, spelling) or ("S", label) for label in labels]
         self.types = sorted({kind for letter, kind in parts if letter != "O"})
         numbers = {kind: number for number, kind in enumerate(self.types)}
-        self.letters = torch.tensor([POSITIONS[letter] for letter, _ in parts], dtype=torch.int64)
-        self.kinds = torch.tensor([-1 if letter == "O" else numbers[kind] for letter, kind in parts], dtype=torch.int64)
+        self.letters = np.array([POSITIONS[letter] for letter, _ in parts], np.int64)
+        self.kinds = np.array([-1 if letter == "O" else numbers[kind] for letter, kind in parts], np.int64)
         # The way back: `numbers[kind, letter]` is a label's index. Kind −1, the last row, is outside.
-        self.numbers = torch.zeros(len(self.types) + 1, len(Position), dtype=torch.int64)
+        self.numbers = np.zeros((len(self.types) + 1, len(Position)), np.int64)
         for number, (letter, kind) in reversed(list(enumerate(parts))):
             self.numbers[-1 if letter == "O" else numbers[kind], POSITIONS[letter]] = number
 
-    def joined(self) -> Tensor:
+    def joined(self) -> NDArray:
         """(previous, next): whether two labels in a row belong to one span."""
         unfinished = (self.letters == Position.BEGIN) | (self.letters == Position.INSIDE)
         return unfinished[:, None] & self.continuing() & (self.kinds[:, None] == self.kinds)
 
-    def continuing(self) -> Tensor:
+    def continuing(self) -> NDArray:
         return (self.letters == Position.INSIDE) | (self.letters == Position.END)
 
-    def __call__(self, tags: Tensor, first: Tensor, strict: str | None = None) -> Spans:
+    def __call__(self, tags: NDArray, first: NDArray, strict: str | None = None) -> Spans:
         """With a scheme as `strict`, spans whose first or last tag that scheme would write otherwise do not count."""
-        letters = self.letters.to(tags.device)[tags]
-        spans = Spans.read(letters, self.kinds.to(tags.device)[tags], first)
+        letters = self.letters[tags]
+        spans = Spans.read(letters, self.kinds[tags], first)
         if strict is None:
             return spans
         proper = spans.letters(strict, first) == letters
         return Spans(spans.starts & proper & proper[spans.last_tokens()], spans.ends, spans.kinds)
 
 
-def misfits(corpus: Iterable[tuple[Column, Tensor]]) -> dict[str, int]:
+def misfits(corpus: Iterable[tuple[Column, NDArray]]) -> dict[str, int]:
     """For each scheme, how many letters and moves it does not allow in tags, given in pieces with their offsets.
 
     A move to or from an unknown tag is no evidence.
@@ -219,26 +220,26 @@ def misfits(corpus: Iterable[tuple[Column, Tensor]]) -> dict[str, int]:
         reader, size = SpanReader(tags.values), len(tags.values)
         spelling, borders = spelling_of(tags.values), boundaries(offsets, len(tags.codes))
         letters = [(split_tag(tag, spelling) or "O")[0] for tag in tags.values]
-        known = torch.tensor([tag != UNKNOWN for tag in tags.values], dtype=torch.bool)
-        pairs = (tags.codes.roll(1) * size + tags.codes)[~borders[:-1]]
-        moves = pairs.bincount(minlength=size * size).view(size, size) * (known[:, None] & known)
-        uses, firsts, lasts = (tags.codes[at].bincount(minlength=size) for at in (..., borders[:-1], borders[1:]))
+        known = np.array([tag != UNKNOWN for tag in tags.values], bool)
+        pairs = (np.roll(tags.codes, 1) * size + tags.codes)[~borders[:-1]]
+        moves = np.bincount(pairs, minlength=size * size).reshape(size, size) * (known[:, None] & known)
+        uses, firsts, lasts = (np.bincount(tags.codes[at], minlength=size) for at in (..., borders[:-1], borders[1:]))
         for scheme in counts:
             follow, opens, closes = legal_moves(reader, scheme)
-            foreign = torch.tensor([letter not in "O" + letters_of(scheme) for letter in letters], dtype=torch.bool)
+            foreign = np.array([letter not in "O" + letters_of(scheme) for letter in letters], bool)
             counts[scheme] += int(moves[~follow].sum() + (uses * foreign + firsts * ~opens + lasts * ~closes).sum())
     return counts
 
 
-def scheme_of(corpus: Iterable[tuple[Column, Tensor]]) -> str:
+def scheme_of(corpus: Iterable[tuple[Column, NDArray]]) -> str:
     """The scheme that fits span tags best. They come in pieces, with their sentence offsets."""
     counts = misfits(corpus)
     return min(counts, key=counts.__getitem__)
 
 
-def legal_moves(reader: SpanReader, scheme: str) -> tuple[Tensor, Tensor, Tensor]:
+def legal_moves(reader: SpanReader, scheme: str) -> tuple[NDArray, NDArray, NDArray]:
     """Which label may follow which (previous, next), and which may open and close a sentence (labels,)."""
-    anywhere, same_type = torch.ones(len(reader.kinds), dtype=torch.bool), reader.kinds[:, None] == reader.kinds
+    anywhere, same_type = np.ones(len(reader.kinds), bool), reader.kinds[:, None] == reader.kinds
     begins, inside, ends = (reader.letters == letter for letter in (Position.BEGIN, Position.INSIDE, Position.END))
     if scheme in ("IO", "IOB1"):
         return ~begins | same_type, ~begins, anywhere
@@ -247,4 +248,4 @@ def legal_moves(reader: SpanReader, scheme: str) -> tuple[Tensor, Tensor, Tensor
     if scheme == "IOE2":
         return ~inside[:, None] | reader.joined(), anywhere, ~inside
     closes = anywhere if scheme == "IOB2" else ~begins & ~inside
-    return torch.where(reader.continuing(), reader.joined(), closes[:, None]), ~reader.continuing(), closes
+    return np.where(reader.continuing(), reader.joined(), closes[:, None]), ~reader.continuing(), closes

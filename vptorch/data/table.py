@@ -9,14 +9,14 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from vptorch.data.contents import ID_NAME, SENTENCE_NAME, TAG_NAME, WORD_NAME
 from vptorch.data.dialect import RECORD_FORMATS, Dialect
+from vptorch.data.packing import offsets_of
 from vptorch.data.text import Attributes, Column, Layout, Places, Text
 from vptorch.errors import InputError
-from vptorch.ops.packing import offsets_of
 
 Key = int | str
 #: The Hub's names for the CoNLL columns also serve files without names, so that one config reads both.
@@ -51,14 +51,14 @@ class Table:
     """
 
     columns: list[Column]
-    offsets: Tensor
+    offsets: NDArray
     places: Places
     dialect: Dialect
     names: Sequence[str] = ()
     faults: Mapping[str, str] = field(default_factory=dict)
     integers: Mapping[str, dict[str, str]] = field(default_factory=dict)
     attributes: Attributes | None = None
-    weights: Tensor | None = None
+    weights: NDArray | None = None
 
     @property
     def by_name(self) -> bool:
@@ -85,16 +85,18 @@ class Table:
         tables = [first, *(table.ordered_as(first) for table in others)]
         starts = accumulate((table.tokens for table in tables), initial=0)
         sources = {table.source: start for table, start in reversed(list(zip(tables, starts, strict=False)))}
-        numbers = torch.cat([table.places.numbers for table in tables if table.places.numbers is not None])
-        weights = [torch.ones(len(table.offsets) - 1) if table.weights is None else table.weights for table in tables]
+        numbers = np.concatenate([table.places.numbers for table in tables if table.places.numbers is not None])
+        weights = [
+            np.ones(len(table.offsets) - 1, np.float32) if table.weights is None else table.weights for table in tables
+        ]
         return replace(
             first,
             columns=[Column.join(parts) for parts in zip(*(table.columns for table in tables), strict=True)],
-            offsets=offsets_of(torch.cat([table.offsets.diff() for table in tables])),
+            offsets=offsets_of(np.concatenate([np.diff(table.offsets) for table in tables])),
             places=Places({start: source for source, start in sources.items()}, numbers, first.places.unit),
             faults={name: fault for table in tables[::-1] for name, fault in table.faults.items()},
             attributes=first.attributes and Attributes.join([table.attributes for table in tables if table.attributes]),
-            weights=torch.cat(weights) if any(table.weights is not None for table in tables) else None,
+            weights=np.concatenate(weights) if any(table.weights is not None for table in tables) else None,
         )
 
     def ordered_as(self, other: Table) -> Table:

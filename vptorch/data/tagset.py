@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from vptorch.data.grammar import Grammar
+from vptorch.data.packing import boundaries
 from vptorch.data.recognition import check_spelling, recognised_scheme
 from vptorch.data.spans import (
     POSITIONS,
@@ -31,8 +33,6 @@ from vptorch.data.spans import (
 from vptorch.data.text import MAX_TAGS, UNKNOWN, Column, Text, is_text
 from vptorch.data.unicode import nfc
 from vptorch.errors import InputError, check_choice
-from vptorch.ops.packing import boundaries
-from vptorch.structures.chain import Grammar
 
 MANY_TAGS = 200  # from here on, more tags than words means that the columns are mixed up
 FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
@@ -41,8 +41,8 @@ FEW_TYPES = 15  # up to this many span types, `inner="auto"` is BIOES
 class Variants(NamedTuple):
     """A state is written as its entry in `labels` (states,) if `beside` (states, states) holds for its neighbour."""
 
-    labels: Tensor
-    beside: Tensor
+    labels: NDArray
+    beside: NDArray
 
 
 @dataclass(frozen=True)
@@ -142,30 +142,32 @@ class Tagset:
         own = {nfc(label): label for label in self.labels} | {label: label for label in self.labels}
         return [own.get(tag) or own.get(nfc(tag), tag) for tag in tags]
 
-    def _numbered(self, text: Text) -> Tensor:
+    def _numbered(self, text: Text) -> NDArray:
         tags = _tags(text).renamed(self.respelled(_tags(text).values))
         if strange := set(tags.values) - {*self.labels, UNKNOWN}:
             raise InputError(f"{text.locate(tags.first(min(strange)))}: the model has no tag {min(strange)!r}")
         return tags.numbered(self.labels)
 
-    def encode(self, text: Text) -> Tensor:
+    def encode(self, text: Text) -> NDArray:
         """The states (tokens,) of a text's tags. Near unknown tags they mean nothing: see `allowed`."""
         tags = self._numbered(text)
         if self.scheme == "plain":
-            return tags.clamp(min=0)
-        return _rewrite(tags, text.offsets, self._label_reader, self.state_reader, self.inner)
+            return np.maximum(tags, 0)
+        first = boundaries(text.offsets, len(tags))[:-1]
+        spans = self._label_reader(tags, first)
+        return self.state_reader.numbers[spans.kinds, spans.letters(self.inner, first)]
 
-    def allowed(self, text: Text) -> Tensor:
+    def allowed(self, text: Text) -> NDArray:
         """(tokens, states): the states that agree with a text's tags, some of which may be unknown."""
         tags = self._numbered(text)
         unknown = tags < 0
         if self.scheme == "plain":
-            return (tags[:, None] == torch.arange(len(self.states))) | unknown[:, None]
+            return (tags[:, None] == np.arange(len(self.states))) | unknown[:, None]
         borders, states = boundaries(text.offsets, len(tags)), self.state_reader
         spans, letters = self._label_reader(tags, borders[:-1]), self._label_reader.letters[tags]
         # Beside an unknown tag, a span may go on; where the scheme would have marked its edge, it must.
-        open_before = unknown.roll(1) & ~borders[:-1] & self._label_reader.continuing()[tags]
-        open_after = unknown.roll(-1) & ~borders[1:] & (letters < Position.END)
+        open_before = np.roll(unknown, 1) & ~borders[:-1] & self._label_reader.continuing()[tags]
+        open_after = np.roll(unknown, -1) & ~borders[1:] & (letters < Position.END)
         begin, inside, end = tuple(SCHEMES[self.scheme][1:4])
         may_start, may_end = (open_before & (begin == inside))[:, None], (open_after & (end == inside))[:, None]
         starts, ends = (spans.starts & ~open_before)[:, None], (spans.ends & ~open_after)[:, None]
@@ -175,29 +177,41 @@ class Tagset:
         allowed = (spans.kinds[:, None] == states.kinds) & (edges | (states.kinds < 0)) | unknown[:, None]
         # The end of a span also shows in the next state, and in IOB2 only there.
         next_states = may_end | (ends != states.continuing()) | ((spans.kinds < 0) | borders[1:])[:, None]
-        return allowed & next_states.roll(1, 0)
+        return allowed & np.roll(next_states, 1, 0)
 
-    @property
+    @cached_property
     def neighbour(self) -> int:
         """Where the state lies that a state's label also depends on: −1 before it, 1 after it, or 0 for none."""
         if self.scheme == "IOB1":
             return -1
         return int(self.scheme == "IOE1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")))
 
-    def decode(self, states: Tensor, offsets: Tensor) -> Tensor:
-        """Indices into `labels` for a legal path of states."""
-        if self.neighbour:
-            return _rewrite(states, offsets, self.state_reader, self._label_reader, self.scheme)
-        return self.label_of_state.to(states.device).index_select(0, states)
+    def decode(self, states: NDArray, offsets: NDArray) -> NDArray:
+        """Return indices (tokens,) into `labels` for the legal paths of `states` that `offsets` divide."""
+        if not self.neighbour:
+            return self.label_of_state[states]
+        # Shifted by one place, the states are their neighbours, and those across a sentence's edge lie at `offsets`.
+        shifted = np.empty(len(states) + 1, np.int64)
+        own, neighbours = (shifted[1:], shifted[:-1]) if self.neighbour < 0 else (shifted[:-1], shifted[1:])
+        own[:] = states
+        shifted[offsets] = -1
+        return self._label_beside[states, neighbours].astype(np.int64)
 
     @cached_property
-    def label_of_state(self) -> Tensor:
+    def _label_beside(self) -> NDArray:
+        """The label (states, states + 1) of each state beside each neighbour. The last column is for no neighbour."""
+        labels, beside = self.variants
+        varies = np.pad(beside, ((0, 0), (0, 1)))
+        return np.where(varies, labels[:, None].astype(np.int16), self.label_of_state[:, None].astype(np.int16))
+
+    @cached_property
+    def label_of_state(self) -> NDArray:
         """The label that each state is written as, unless it has one of the `variants`."""
         if self.scheme == "plain":
-            return torch.arange(len(self.states))
+            return np.arange(len(self.states))
         positions = self.state_reader.letters
         if self.inner == "IOB2":  # the span ends here
-            positions = torch.tensor([Position.OUTSIDE, Position.SINGLE, Position.END])[positions]
+            positions = np.array([Position.OUTSIDE, Position.SINGLE, Position.END])[positions]
         return self._label_reader.numbers[self.state_reader.kinds, written_letters(self.scheme)[positions]]
 
     @cached_property
@@ -213,17 +227,17 @@ class Tagset:
 
     def grammar(self, parts: bool) -> Grammar:
         holders = self._parts() if parts else {state: [number] for number, state in enumerate(self.states)}
-        table = torch.zeros(len(self.states), len(holders), dtype=torch.bool)
+        table = np.zeros((len(self.states), len(holders)), bool)
         for column, states in enumerate(holders.values()):
             table[states, column] = True
-        anywhere = torch.ones(len(self.states), dtype=torch.bool)
-        moves = anywhere[:, None] & anywhere, anywhere, anywhere
-        if self.scheme != "plain":
-            moves = legal_moves(self.state_reader, self.inner)
+        if self.scheme == "plain":
+            anywhere = np.ones(len(self.states), bool)
+            return Grammar(self.states, list(holders), table, anywhere[:, None] & anywhere, anywhere, anywhere)
+        follow, opens, closes = legal_moves(self.state_reader, self.inner)
         if self.scheme == "IO":  # it cannot part two spans of one type
             kinds = self.state_reader.kinds
-            moves[0].logical_and_(self.state_reader.joined() | (kinds[:, None] != kinds) | (kinds < 0))
-        return Grammar(self.states, list(holders), table, *moves)
+            follow &= self.state_reader.joined() | (kinds[:, None] != kinds) | (kinds < 0)
+        return Grammar(self.states, list(holders), table, follow, opens, closes)
 
     def _parts(self) -> dict[str, list[int]]:
         """The states that have each part. A span tag has a position and a type; `NOUN+Case=Nom|Number=Sing` has three.
@@ -262,10 +276,3 @@ def _check_count(text: Text, count: int) -> None:
             f"found {count:,} different tags, such as {', '.join(map(repr, _tags(text).values[:3]))} from "
             f"{text.locate(0)} on, and {cause}. Is the label column the right one?"
         )
-
-
-def _rewrite(tags: Tensor, offsets: Tensor, source: SpanReader, target: SpanReader, scheme: str) -> Tensor:
-    """The same spans, as indices into the labels of `target`."""
-    first = boundaries(offsets, len(tags))[:-1]
-    spans = source(tags, first)
-    return target.numbers.to(tags.device)[spans.kinds, spans.letters(scheme, first)]

@@ -11,11 +11,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
+from vptorch.data.packing import offsets_of
 from vptorch.errors import InputError
-from vptorch.ops.packing import offsets_of
 
 UNKNOWN = "\0unknown"  # the tag of a token that has none
 MAX_TAGS = 4096
@@ -28,7 +27,7 @@ class Column:
     """A value per token: `values[codes[token]]`."""
 
     values: list[Any]
-    codes: Tensor
+    codes: NDArray
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Column:
@@ -38,13 +37,13 @@ class Column:
             struct.pack_into(f"{len(cells)}q", codes.data, 0, *itemgetter(*cells)(numbers))
         else:
             codes = np.fromiter(map(numbers.__getitem__, cells), np.int64)
-        return cls(list(numbers), torch.from_numpy(codes))
+        return cls(list(numbers), codes)
 
     @classmethod
     def join(cls, columns: Sequence[Column]) -> Column:
         merged = cls.of(chain(*(column.values for column in columns)))
-        numbers = merged.codes.split([len(column.values) for column in columns])
-        return cls(merged.values, torch.cat([new[old.codes] for new, old in zip(numbers, columns, strict=True)]))
+        numbers = np.split(merged.codes, offsets_of([len(column.values) for column in columns])[1:-1])
+        return cls(merged.values, np.concatenate([new[old.codes] for new, old in zip(numbers, columns, strict=True)]))
 
     @classmethod
     def side_by_side(cls, columns: Sequence[Column]) -> Column:
@@ -58,25 +57,25 @@ class Column:
         merged = Column.of(values)
         return Column(merged.values, merged.codes[self.codes])
 
-    def picked(self, places: Tensor) -> Column:
-        return Column(self.values, self.codes.index_select(0, places))
+    def picked(self, places: NDArray) -> Column:
+        return Column(self.values, self.codes.take(places))
 
-    def numbered(self, labels: Sequence[str]) -> Tensor:
+    def numbered(self, labels: Sequence[str]) -> NDArray:
         """Each token's index in `labels`, or −1."""
         numbers = {label: number for number, label in enumerate(labels)}
-        return torch.tensor([numbers.get(value, -1) for value in self.values], dtype=torch.int64)[self.codes]
+        return np.array([numbers.get(value, -1) for value in self.values], np.int64)[self.codes]
 
     def first(self, value: Any) -> int:
-        return int((self.codes == self.values.index(value)).nonzero()[0])
+        return int(np.flatnonzero(self.codes == self.values.index(value))[0])
 
     def counts(self) -> dict[Any, int]:
         """The number of tokens that have each value."""
-        return dict(zip(self.values, np.bincount(self.codes.numpy(), minlength=len(self.values)).tolist(), strict=True))
+        return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
 
     def cells(self) -> list[Any]:
         if len(self.codes) < 256:
             return [self.values[code] for code in self.codes.tolist()]
-        return np.array(self.values, dtype=object)[self.codes.numpy()].tolist()
+        return np.array(self.values, dtype=object)[self.codes].tolist()
 
 
 @dataclass(frozen=True)
@@ -84,13 +83,15 @@ class Attributes:
     """Features that the user names: `names` and `values` (entries,), divided among tokens by `offsets`."""
 
     names: Column
-    values: Tensor
-    offsets: Tensor
+    values: NDArray
+    offsets: NDArray
 
     @classmethod
     def join(cls, parts: Sequence[Attributes]) -> Attributes:
-        offsets = offsets_of(torch.cat([part.offsets.diff() for part in parts]))
-        return cls(Column.join([part.names for part in parts]), torch.cat([part.values for part in parts]), offsets)
+        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+        return cls(
+            Column.join([part.names for part in parts]), np.concatenate([part.values for part in parts]), offsets
+        )
 
 
 @dataclass(frozen=True)
@@ -137,14 +138,14 @@ class Places:
     """Where tokens came from, for error messages: a line or row number per token, in `sources` that begin at tokens."""
 
     sources: dict[int, str] = field(default_factory=dict)
-    numbers: Tensor | None = None
+    numbers: NDArray | None = None
     unit: str = "line"
 
-    def name(self, offsets: Tensor, token: int) -> str:
+    def name(self, offsets: NDArray, token: int) -> str:
         if self.numbers is not None:
             source = self.sources[max(first for first in self.sources if first <= token)]
             return f"{source}, {self.unit} {self.numbers[token]}"
-        sentence = int(torch.searchsorted(offsets, token, right=True)) - 1
+        sentence = int(offsets.searchsorted(token, "right")) - 1
         return f"sentence {sentence}, token {token - int(offsets[sentence])}"
 
 
@@ -157,13 +158,13 @@ class Text:
     """
 
     columns: list[Column]
-    offsets: Tensor
+    offsets: NDArray
     tags: Column | None = None
     places: Places = field(default_factory=Places)
     layout: Layout | None = None
     attributes: Attributes | None = None
-    vectors: Tensor | None = None
-    weights: Tensor | None = None
+    vectors: NDArray | None = None
+    weights: NDArray | None = None
     forced: Column | None = None
 
     def __len__(self) -> int:
@@ -171,7 +172,7 @@ class Text:
 
     @property
     def tokens(self) -> int:
-        return int(self.offsets.numpy()[-1])
+        return int(self.offsets[-1])
 
     def locate(self, token: int) -> str:
         return self.places.name(self.offsets, token)
@@ -180,7 +181,7 @@ class Text:
         return [cells[first:stop] for first, stop in pairwise(self.offsets.tolist())]
 
     def check_limits(self) -> None:
-        if self.tokens > MAX_SENTENCE_LENGTH and (lengths := self.offsets.diff()).max() > MAX_SENTENCE_LENGTH:
+        if self.tokens > MAX_SENTENCE_LENGTH and (lengths := np.diff(self.offsets)).max() > MAX_SENTENCE_LENGTH:
             raise long_sentence(self.locate(int(self.offsets[lengths.argmax()])))
         for column in self.columns:
             if len(longest := max(column.values, key=len, default="")) > MAX_TOKEN_LENGTH:

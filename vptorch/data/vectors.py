@@ -57,7 +57,7 @@ class Vectors:
     def __len__(self) -> int:
         return self.features.shape[0]
 
-    def at_width(self, width: int, columns: Columns | None = None) -> Any:
+    def features_for_model(self, width: int, columns: Columns | None = None) -> Any:
         """The features as a model has them: by name where both have names. Those that it never had are left out."""
         features = self.features
         if columns and self.columns and list(columns.items()) != list(self.columns.items()):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from vptorch.data.text import Column, Text
 from vptorch.errors import InputError
@@ -19,9 +18,19 @@ from vptorch.features.templates import USUAL, Source, Template, View
 from vptorch.features.transforms import Transform
 from vptorch.features.usual import UsualTags
 from vptorch.features.vocabulary import Vocabulary
-from vptorch.ops.matrices import Bags, Sparse
-from vptorch.ops.memory import zeros
-from vptorch.storage.arrays import json_of_tensor, narrowed, tensor_of_json
+from vptorch.storage.arrays import array_of_json, json_of_array, narrowed
+
+
+class FeatureRows(NamedTuple):
+    """The rows of the weight table that each token reads. Row 0 is no feature.
+
+    Templates give int32 `ids` (tokens, templates) alone. Named features give `ids` and float32 `values` (entries,),
+    which `offsets` (tokens + 1,) divide among the tokens.
+    """
+
+    ids: NDArray
+    values: NDArray | None = None
+    offsets: NDArray | None = None
 
 
 class Featurizer:
@@ -46,10 +55,10 @@ class Featurizer:
     def reads_mentions(self) -> bool:
         return any(source.mention for source in self.keys.sources)
 
-    def study(self, texts: Iterable[Text], min_count: int = 1) -> None:
+    def count_usual_tags(self, texts: Iterable[Text], min_count: int = 1) -> None:
         """Learn the words' usual tags, before the features grow."""
         if self.usual is not None:
-            self.usual.study(texts, min_count)
+            self.usual.add_corpus(texts, min_count)
 
     def _columns(self, text: Text, held_out: bool) -> dict[Source, Column]:
         columns = [*text.columns, *([] if self.usual is None else [self.usual(text, held_out)])]
@@ -61,15 +70,15 @@ class Featurizer:
 
     def __call__(
         self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False
-    ) -> Bags | Sparse:
+    ) -> FeatureRows:
         """With `grow`, unseen features get rows, unless a sketch shows that they cannot reach a count.
 
         With that or `held_out`, the text is training data, and its sentences read usual tags that leave them out.
         """
-        ids = zeros(text.tokens, len(self.templates), dtype=torch.int32)
-        rows, births, columns = ids.numpy(), [], self._columns(text, grow or held_out)
-        for first, keys in self.keys(columns, text.offsets.numpy()):
-            chunk = rows[first : first + keys.shape[1]]
+        ids = np.zeros((text.tokens, len(self.templates)), np.int32)
+        births, columns = [], self._columns(text, grow or held_out)
+        for first, keys in self.keys(columns, text.offsets):
+            chunk = ids[first : first + keys.shape[1]]
             if self.buckets:
                 chunk.T[:] = ((keys.view(np.uint64) >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)) + 1
             elif grow:
@@ -78,8 +87,8 @@ class Featurizer:
             else:
                 self.vocabulary.look_up(keys, chunk)
         if births:
-            self._note_origins(columns, text.offsets.numpy(), *np.divmod(np.concatenate(births), len(self.templates)))
-        return Bags(ids)
+            self._note_origins(columns, text.offsets, *np.divmod(np.concatenate(births), len(self.templates)))
+        return FeatureRows(ids)
 
     def of_token(self, cells: tuple[str, ...]) -> bytes:
         """What `of_sentence` needs to know of a token, where no template reads mentions."""
@@ -95,7 +104,7 @@ class Featurizer:
     def sketch(self, texts: Iterable[Text]) -> Sketch:
         sketch = Sketch()
         for text in texts:
-            for _, keys in self.keys(self._columns(text, True), text.offsets.numpy()):
+            for _, keys in self.keys(self._columns(text, True), text.offsets):
                 sketch.add(keys)
         return sketch
 
@@ -111,7 +120,7 @@ class Featurizer:
         for slot, rank, (source, _), offset in keys.atoms:
             here = tokens[members[slot]]
             inside = sentence[here + (keys.reach + offset)] == sentence[here + keys.reach]
-            codes = columns[source].codes.numpy().take(here + offset, mode="clip")
+            codes = columns[source].codes.take(here + offset, mode="clip")
             origins[members[slot], rank] = (codes + starts[source]) * inside
         self._slots = np.concatenate([self._slots, slots.astype(np.int16)])
         self._origins = np.concatenate([self._origins, self._renumbered(origins, words)])
@@ -123,9 +132,9 @@ class Featurizer:
         numbers[used] = [known.setdefault(words[word], len(known)) for word in used.tolist()]
         return numbers[origins]
 
-    def keeping(self, rows: Tensor) -> Featurizer:
+    def keeping(self, rows: NDArray) -> Featurizer:
         """A copy that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
-        kept, index = copy.copy(self), rows.numpy()[1:] - 1
+        kept, index = copy.copy(self), rows[1:] - 1
         kept.usual = self.usual and self.usual.copy()
         if not self.buckets:
             kept.vocabulary, kept._slots = Vocabulary(self.vocabulary.keys[index]), self._slots[index]
@@ -162,21 +171,21 @@ class Featurizer:
         lengths = np.array([len(template.atoms) for template in self.templates], np.int64)
         return np.arange(self.keys.arity) < lengths[self._slots, None]
 
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> dict[str, NDArray]:
         numbers = {"slots": self._slots, "origins": self._origins[self._read()]}
-        tensors = {name: narrowed(torch.from_numpy(part)) for name, part in numbers.items()}
+        arrays = {name: narrowed(part) for name, part in numbers.items()}
         return (
-            tensors
-            | {"words": tensor_of_json(list(self._words), compact=True)}
+            arrays
+            | {"words": array_of_json(list(self._words), compact=True)}
             | (self.usual.state() if self.usual else {})
         )
 
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        words, self.usual = json_of_tensor(tensors["words"]), self.usual and UsualTags.restore(tensors)
+    def restore(self, arrays: Mapping[str, NDArray]) -> None:
+        words, self.usual = json_of_array(arrays["words"]), self.usual and UsualTags.restore(arrays)
         self._words = {word: number for number, word in enumerate(words)}
-        self._slots = tensors["slots"].numpy().astype(np.int16)
+        self._slots = arrays["slots"].astype(np.int16)
         self._origins = np.zeros((len(self._slots), self.keys.arity), np.int32)
-        self._origins[self._read()] = tensors["origins"].numpy()
+        self._origins[self._read()] = arrays["origins"]
         self.vocabulary = Vocabulary(self.keys.of_origins(self._slots, self._origins, words))
 
 
@@ -189,29 +198,37 @@ class AttributeFeaturizer(Featurizer):
     def __init__(self, buckets: int | None, stretch: bool) -> None:
         super().__init__([Template(((View(Source(0)), 0),))], {}, buckets)
         self.stretch = stretch
-        self.scales = torch.zeros(0, dtype=torch.float32)
+        self.scales = np.zeros(0, np.float32)
 
     def __call__(
         self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False
-    ) -> Bags | Sparse:
+    ) -> FeatureRows:
         if (attributes := text.attributes) is None:  # no tokens
-            return Sparse(torch.zeros(0, dtype=torch.int32), self.scales[:0], torch.zeros(1, dtype=torch.int64))
+            return FeatureRows(np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(1, np.int64))
         if len(attributes.offsets) - 1 != text.tokens:  # kernels trust the sentences' bounds
             raise InputError(f"the sentences' bounds do not fit their {len(attributes.offsets) - 1} tokens")
-        distinct = Column(attributes.names.values, torch.arange(len(attributes.names.values)))
+        distinct = Column(attributes.names.values, np.arange(len(attributes.names.values)))
         rows = super().__call__(_as_words(distinct), grow, admit).ids[:, 0]
-        ids, values = rows.index_select(0, attributes.names.codes), attributes.values
+        codes, values = attributes.names.codes, attributes.values
+        ids = rows.take(codes)
         if grow:
-            scales = torch.nn.functional.pad(self.scales, (0, len(self) - len(self.scales)))
-            largest = torch.zeros_like(scales).scatter_reduce_(0, ids.long(), values.abs(), "amax")
-            self.scales = scales.where(scales > 0, largest if self.stretch else 1)
-        scales = self.scales.index_select(0, ids)
-        return Sparse(ids, (values / scales).where((ids > 0) & (scales > 0), 0), attributes.offsets).simplified()
+            self._add_scales(ids, values)
+        scales = np.where(rows > 0, self.scales[rows], 0).take(codes)
+        return FeatureRows(ids, np.divide(values, scales, np.zeros_like(values), where=scales > 0), attributes.offsets)
+
+    def _add_scales(self, ids: NDArray, values: NDArray) -> None:
+        """Give a scale to each row that has none yet."""
+        scales = np.pad(self.scales, (0, len(self) - len(self.scales)))
+        new = np.ones_like(scales)
+        if self.stretch:
+            new = np.zeros_like(scales)
+            np.maximum.at(new, ids, np.abs(values))
+        self.scales = np.where(scales > 0, scales, new)
 
     def sketch(self, texts: Iterable[Text]) -> Sketch:
         return super().sketch(_as_words(text.attributes.names) for text in texts if text.attributes)
 
-    def keeping(self, rows: Tensor) -> Featurizer:
+    def keeping(self, rows: NDArray) -> Featurizer:
         kept = super().keeping(rows)
         assert isinstance(kept, AttributeFeaturizer)
         kept.scales = self.scales[rows]
@@ -220,13 +237,13 @@ class AttributeFeaturizer(Featurizer):
     def _name(self, template: Template, values: list[str]) -> str:
         return values[0]
 
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> dict[str, NDArray]:
         return super().state() | {"scales": self.scales}
 
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        super().restore(tensors)
-        self.scales = tensors["scales"]
+    def restore(self, arrays: Mapping[str, NDArray]) -> None:
+        super().restore(arrays)
+        self.scales = arrays["scales"]
 
 
 def _as_words(names: Column) -> Text:
-    return Text([names], torch.tensor([0, len(names.codes)]))
+    return Text([names], np.array([0, len(names.codes)]))

@@ -89,7 +89,7 @@ class Keys:
         if offsets[0] != 0 or (offsets[1:] < offsets[:-1]).any() or sizes - {offsets[-1]}:  # the kernel trusts them
             raise InputError(f"the sentences' bounds do not fit their columns of {sorted(sizes)} tokens")
         tables = [
-            (np.stack(list(map(hashes, self.values(views, columns[source].values)))), columns[source].codes.numpy())
+            (np.stack(list(map(hashes, self.values(views, columns[source].values)))), columns[source].codes)
             for source, views in self.sources.items()
         ]
         size = max(64, CHUNK_KEYS // max(1, len(self.templates)))

@@ -3,11 +3,10 @@
 from itertools import compress
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from vptorch.data.packing import owners
 from vptorch.data.text import Column, Text
-from vptorch.ops.packing import owners
 
 WINDOW = 500  # tokens from one mention to the next; it stands in for a document, whose bounds few corpora keep
 NO_MENTION, EDGE = "", "<edge>"
@@ -18,7 +17,7 @@ class Mentions:
 
     def __init__(self, text: Text) -> None:
         words = text.columns[0]
-        codes = words.renamed(map(str.lower, words.values)).codes.numpy()
+        codes = words.renamed(map(str.lower, words.values)).codes
         order = codes.argsort(kind="stable")
         linked = (np.diff(codes[order]) == 0) & (np.diff(order) <= WINDOW)
         earlier, later = order[:-1][linked], order[1:][linked]
@@ -26,8 +25,8 @@ class Mentions:
         self._links = {step: np.full(text.tokens + 1, -1) for step in (-1, 1)}
         self._links[-1][later], self._links[1][earlier] = earlier, later
         named = np.array([word[:1].isalpha() and not word.islower() for word in words.values], bool)
-        self._tokens = np.where(named[words.codes.numpy()], np.arange(text.tokens), -1)
-        self._sentences = owners(text.offsets).numpy()
+        self._tokens = np.where(named[words.codes], np.arange(text.tokens), -1)
+        self._sentences = owners(text.offsets)
 
     def _places(self, mention: int) -> NDArray:
         places = self._tokens
@@ -40,7 +39,7 @@ class Mentions:
         places, size = self._places(mention), len(column.values)
         near = (places + offset).clip(0, len(places) - 1)
         inside = (near == places + offset) & (self._sentences[near] == self._sentences[places])
-        codes = np.where(places < 0, size, np.where(inside, column.codes.numpy()[near], size + 1))
+        codes = np.where(places < 0, size, np.where(inside, column.codes[near], size + 1))
         used = np.bincount(codes).astype(bool)  # most words stand beside no mention, and need no transforming
         values = list(compress([*column.values, NO_MENTION, EDGE], used.tolist()))
-        return Column(values, torch.from_numpy((used.cumsum() - 1)[codes]))
+        return Column(values, (used.cumsum() - 1)[codes])

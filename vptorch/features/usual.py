@@ -12,15 +12,13 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from vptorch.data.spans import split_tag
 from vptorch.data.text import MAX_TAGS, UNKNOWN, Column, Text
 from vptorch.features.keys import hashes
 from vptorch.features.transforms import TRANSFORMS
-from vptorch.storage.arrays import json_of_tensor, narrowed, tensor_of_json
+from vptorch.storage.arrays import array_of_json, json_of_array, narrowed
 
 FOLDS = 4
 NEW = "<new>"  # the value of a word that training did not have
@@ -41,8 +39,8 @@ def _kind(tag: str) -> str:
 
 def _folds(text: Text, words: Column) -> NDArray:
     """The fold of each token's sentence: (tokens,)."""
-    offsets, totals = text.offsets.numpy(), np.zeros(text.tokens + 1, np.int64)
-    hashes(words.values)[words.codes.numpy()].cumsum(out=totals[1:])
+    offsets, totals = text.offsets, np.zeros(text.tokens + 1, np.int64)
+    hashes(words.values)[words.codes].cumsum(out=totals[1:])
     return (np.diff(totals[offsets]) % FOLDS).repeat(np.diff(offsets))
 
 
@@ -57,11 +55,11 @@ def _count(texts: Iterable[Text]) -> tuple[list[str], list[str], NDArray, NDArra
     sums = [(np.zeros(0, np.int64), np.zeros(0))]
     for text in texts:
         assert text.tags is not None
-        words, tags, amounts = _words(text), text.tags.codes.numpy(), np.ones(text.tokens)
+        words, tags, amounts = _words(text), text.tags.codes, np.ones(text.tokens)
         if text.weights is not None:  # the lightest sentence that counts at all counts once
-            weights = text.weights.double().numpy()
-            amounts = (weights / weights[weights > 0].min()).repeat(np.diff(text.offsets.numpy()))
-        word = np.array([names[name] for name in words.values], np.int64)[words.codes.numpy()]
+            weights = text.weights.astype(np.float64)
+            amounts = (weights / weights[weights > 0].min()).repeat(np.diff(text.offsets))
+        word = np.array([names[name] for name in words.values], np.int64)[words.codes]
         kind = np.array([-1 if tag == UNKNOWN else kinds[_kind(tag)] for tag in text.tags.values], np.int64)[tags]
         keys, counted = (word * MAX_TAGS + kind) * FOLDS + _folds(text, words), (kind >= 0) & (amounts > 0)
         sums.append(_summed(keys[counted], amounts[counted]))
@@ -84,13 +82,13 @@ class UsualTags:
         self.values = list(values)
         self.table = np.zeros((1, FOLDS + 1), np.int16) if table is None else table.astype(np.int16)
 
-    def study(self, texts: Iterable[Text], min_count: int) -> None:
+    def add_corpus(self, texts: Iterable[Text], min_count: int) -> None:
         """Fill in the entries that are still open. Those from earlier data stay, since weights depend on them."""
         names, kinds, pairs, counts = _count(texts)
         if not len(pairs):
             return
         self.values += sorted(set(kinds) - set(self.values))
-        kind = Column(kinds, torch.from_numpy(pairs % MAX_TAGS)).numbered(self.values).numpy()
+        kind = Column(kinds, pairs % MAX_TAGS).numbered(self.values)
         numbers, firsts, word = np.unique(pairs // MAX_TAGS, return_index=True, return_inverse=True)
         evidence = counts @ (1 - np.eye(FOLDS, FOLDS + 1))  # as the table's columns have it
         leading = evidence == np.maximum.reduceat(evidence, firsts)[word]
@@ -103,9 +101,9 @@ class UsualTags:
 
     def __call__(self, text: Text, held_out: bool) -> Column:
         words = _words(text)
-        rows = np.array([self.rows.get(word, 0) for word in words.values], np.int64)[words.codes.numpy()]
+        rows = np.array([self.rows.get(word, 0) for word in words.values], np.int64)[words.codes]
         entries = self.table[rows, _folds(text, words) if held_out else FOLDS]
-        return Column(self.values, torch.from_numpy(entries.astype(np.int64)))
+        return Column(self.values, entries.astype(np.int64))
 
     def of_word(self, word: str) -> str:
         return self.values[self.table[self.rows.get(_zeros(word.lower()), 0), FOLDS]]
@@ -115,11 +113,11 @@ class UsualTags:
         words = list(self.rows) if only is None else [word for word in dict.fromkeys(_plain(only)) if word in self.rows]
         return UsualTags(words, self.values, self.table[[0, *map(self.rows.__getitem__, words)]])
 
-    def state(self) -> dict[str, Tensor]:
-        names = tensor_of_json([list(self.rows), self.values], compact=True)
-        return {"usual_names": names, "usual_table": narrowed(torch.from_numpy(self.table))}
+    def state(self) -> dict[str, NDArray]:
+        names = array_of_json([list(self.rows), self.values], compact=True)
+        return {"usual_names": names, "usual_table": narrowed(self.table)}
 
     @classmethod
-    def restore(cls, tensors: Mapping[str, Tensor]) -> UsualTags:
-        words, values = json_of_tensor(tensors["usual_names"])
-        return cls(words, values, tensors["usual_table"].numpy())
+    def restore(cls, arrays: Mapping[str, NDArray]) -> UsualTags:
+        words, values = json_of_array(arrays["usual_names"])
+        return cls(words, values, arrays["usual_table"])

@@ -3,24 +3,24 @@
 from collections import Counter
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from vptorch.data.packing import boundaries
 from vptorch.data.spans import SpanReader, mark_spans, scheme_of, spelling_of
 from vptorch.data.text import Column
 from vptorch.data.unicode import column_in_nfc
 from vptorch.metrics.spans import count_spans, span_figures
-from vptorch.ops.packing import boundaries
 
 WIDEST_CONFUSION = 50  # tags; a larger table shows those with most errors
 
 
 def analyse(
-    gold: Column, predicted: Column, offsets: Tensor, strict: bool = False, scheme: str = "auto"
+    gold: Column, predicted: Column, offsets: NDArray, strict: bool = False, scheme: str = "auto"
 ) -> dict[str, Any]:
     """Figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
     tags = column_in_nfc(Column.join([gold, predicted]))
-    gold_tags, predicted_tags = tags.codes.view(2, -1)
+    gold_tags, predicted_tags = tags.codes.reshape(2, -1)
     right = int((gold_tags == predicted_tags).sum())
     result: dict[str, Any] = {
         "tokens": len(gold_tags),
@@ -35,7 +35,7 @@ def analyse(
         rules = scheme_of([(gold, offsets)]) if scheme == "auto" else scheme
     counts = count_spans(reader(predicted_tags, first, rules), reader(gold_tags, first, rules), len(reader.types))
 
-    def figures(counts: Tensor) -> dict[str, float]:
+    def figures(counts: NDArray) -> dict[str, float]:
         named = span_figures(counts) | dict(zip(("correct", "found", "gold"), counts, strict=True))
         return {name: value.item() for name, value in named.items()}
 
@@ -53,7 +53,7 @@ def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
 
 
 def commonest_errors(words: Column | None, gold: Column, predicted: Column, count: int) -> list[dict[str, Any]]:
-    words = words or Column([""], torch.zeros_like(gold.codes))
+    words = words or Column([""], np.zeros_like(gold.codes))
     gold, predicted = column_in_nfc(gold), column_in_nfc(predicted)
     errors = Counter(
         row for row in zip(words.cells(), gold.cells(), predicted.cells(), strict=True) if row[1] != row[2]

@@ -6,19 +6,30 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torchmetrics import Metric
 
+from vptorch.data.packing import boundaries, offsets_of
 from vptorch.data.spans import SCHEMES, SpanReader, check_flat, read_labels
 from vptorch.data.text import Column
 from vptorch.errors import InputError, check_choice, check_count
 from vptorch.metrics.ranking import ranking_figures
 from vptorch.metrics.spans import count_spans, span_figures
-from vptorch.ops.packing import boundaries, group, offsets_of
+from vptorch.ops.packing import group
 from vptorch.ops.precision import widest_float
 
-Tags = Tensor | Sequence[Sequence[str]]
+Indices = Tensor | NDArray
+Tags = Indices | Sequence[Sequence[str]]
 RANKING_UNITS = 1 << 36  # in a figure of 1. Whole numbers add up exactly on any device, here to 2^27 queries
+
+
+def _array(numbers: Any) -> NDArray:
+    return numbers.numpy(force=True) if isinstance(numbers, Tensor) else np.asarray(numbers)
+
+
+def _are_indices(tags: Tags) -> bool:
+    return isinstance(tags, Tensor) or (isinstance(tags, np.ndarray) and tags.dtype.kind not in "OU")
 
 
 class _Figures(Metric):
@@ -80,28 +91,31 @@ class SpanF1(Accuracy):
         self.reader = SpanReader([] if self.scheme == "plain" else self.labels, self.spelling)
         self.add_state("spans", torch.zeros(3, len(self.reader.types) + 1, dtype=torch.int64), "sum")
 
-    def update(self, preds: Tags, target: Tags, mask: Tensor | None = None, offsets: Tensor | None = None) -> None:
-        """Add sentences, as lists of tags or as label indices (batch, length).
+    def update(self, preds: Tags, target: Tags, mask: Indices | None = None, offsets: Indices | None = None) -> None:
+        """Add sentences, as lists of tags or as label indices (batch, length) in tensors or arrays.
 
         A position is left out where `mask` is false or `target` is negative. With `offsets`, the indices are packed,
         (tokens,), and taken as they are.
         """
         reader = self.reader
-        if not isinstance(preds, Tensor) or not isinstance(target, Tensor):
+        if not _are_indices(preds) or not _are_indices(target):
             preds, target, offsets, reader = self._pack_lists(preds, target)
         elif offsets is None:
-            preds, target, offsets = self._pack_tensors(preds, target, mask)
-        super().update(preds, target)
-        if self.scheme != "plain":
-            first, strict = boundaries(offsets, len(target))[:-1], self.scheme if self.strict else None
-            counts = count_spans(reader(preds, first, strict), reader(target, first, strict), len(reader.types))
-            if reader is self.reader:
-                self.spans[:, :-1] += counts
-            else:  # types that the labels lack share the last column
-                columns = [self.reader.types.index(kind) if kind in self.reader.types else -1 for kind in reader.types]
-                self.spans.index_add_(1, offsets.new_tensor(columns) % self.spans.shape[1], counts)
+            preds, target, offsets = self._pack_padded(preds, target, mask)
+        else:
+            preds, target, offsets = _array(preds), _array(target), _array(offsets)
+        self.right += int((preds == target).sum())
+        self.total += len(target)
+        if self.scheme == "plain":
+            return
+        first, strict = boundaries(offsets, len(target))[:-1], self.scheme if self.strict else None
+        counts = count_spans(reader(preds, first, strict), reader(target, first, strict), len(reader.types))
+        columns = Column(reader.types, np.arange(len(reader.types))).numbered(self.reader.types)
+        added = np.zeros(self.spans.shape, np.int64)
+        np.add.at(added.T, columns, counts.T)  # types that the labels lack share the last column
+        self.spans += torch.from_numpy(added).to(self.device)
 
-    def _pack_lists(self, preds: Any, target: Any) -> tuple[Tensor, Tensor, Tensor, SpanReader]:
+    def _pack_lists(self, preds: Any, target: Any) -> tuple[NDArray, NDArray, NDArray, SpanReader]:
         lengths = list(map(len, target))
         if lengths != list(map(len, preds)) or any(isinstance(row, str | Tensor) for row in chain(preds, target)):
             raise InputError("preds and target must both be tensors, or both lists of equally long lists of tags")
@@ -112,26 +126,35 @@ class SpanF1(Accuracy):
         if self.scheme != "plain":
             check_flat(tags.values, lambda _: "preds and target")
             reader = SpanReader(tags.values, self.spelling)
-        codes = tags.codes.to(self.device).view(2, sum(lengths))
-        return codes[0], codes[1], offsets_of(codes.new_tensor(lengths)), reader
+        codes = tags.codes.reshape(2, sum(lengths))
+        return codes[0], codes[1], offsets_of(lengths), reader
 
-    def _pack_tensors(self, preds: Tensor, target: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        shapes = [tuple(tensor.shape) for tensor in (preds, target, mask) if tensor is not None]
-        if len(set(shapes)) > 1 or target.dim() not in (1, 2) or preds.is_floating_point():
+    def _pack_padded(self, preds: Any, target: Any, mask: Any) -> tuple[NDArray, NDArray, NDArray]:
+        shapes = [tuple(part.shape) for part in (preds, target, mask) if part is not None]
+        fractional = preds.is_floating_point() if isinstance(preds, Tensor) else preds.dtype.kind == "f"
+        if len(set(shapes)) > 1 or target.ndim not in (1, 2) or fractional:
             raise InputError(f"preds, target and mask must be integer tensors of one shape (batch, length): {shapes}")
-        live = target >= 0 if mask is None else (target >= 0) & mask.bool()
+        preds, target = _array(preds), _array(target)
+        live = target >= 0
+        if mask is not None:
+            live &= _array(mask != 0)
         for name, tags in (("preds", preds), ("target", target)):
-            for place in (live & ((tags < 0) | (tags >= len(self.labels)))).nonzero()[:1].tolist():
+            faults = np.argwhere(live & ((tags < 0) | (tags >= len(self.labels))))
+            if len(faults):
+                place = faults[0].tolist()
                 raise InputError(f"{name}{place} is {tags[tuple(place)]}, but there are {len(self.labels)} labels")
-        return preds[live].long(), target[live].long(), offsets_of(torch.atleast_2d(live).sum(1))
+        return preds[live].astype(np.int64), target[live].astype(np.int64), offsets_of(np.atleast_2d(live).sum(1))
 
     def _figures(self) -> dict[str, Tensor]:
-        return ({} if self.scheme == "plain" else span_figures(self.spans.sum(1))) | super()._figures()
+        if self.scheme == "plain":
+            return super()._figures()
+        return span_figures(self.spans.sum(1).to(widest_float(self.device))) | super()._figures()
 
     def per_type(self) -> dict[str, dict[str, float]]:
-        """F1, precision, recall and the number of gold spans ("support") of each type."""
+        """Return the F1, precision, recall and number of gold spans ("support") of each type."""
         with self.sync_context():
-            figures = span_figures(self.spans) | {"support": self.spans[2]}
+            counts = _array(self.spans)
+        figures = span_figures(counts) | {"support": counts[2]}
         types = enumerate(self.reader.types)
         return {kind: {name: values[column].item() for name, values in figures.items()} for column, kind in types}
 
@@ -159,7 +182,7 @@ class RankingMetrics(_Figures):
         device = self.device if widest_float(self.device) == torch.float64 else torch.device("cpu")
         preds, target = torch.as_tensor(preds, device=device), torch.as_tensor(target, device=device)
         if offsets is None:
-            queries = np.asarray(qid.cpu() if isinstance(qid, Tensor) else qid)
+            queries = _array(qid)
             if not preds.shape == target.shape == queries.shape == (len(preds),):
                 shapes = [tuple(part.shape) for part in (preds, target, queries)]
                 raise InputError(f"preds, target and qid must each have one value per row, got shapes {shapes}")

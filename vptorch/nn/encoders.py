@@ -19,7 +19,7 @@ from vptorch.features.transforms import TRANSFORMS
 from vptorch.nn.frozen import FrozenEncoder
 from vptorch.nn.transformer import Transformer, quiet_transformers
 from vptorch.ops.matrices import Bags, Dense, Matrix
-from vptorch.storage.arrays import json_of_tensor, tensor_of_json, tensor_of_text, text_of_tensor
+from vptorch.storage.arrays import array_of_json, array_of_text, json_of_array, text_of_array
 
 Resources = dict[str, Tensor]
 
@@ -79,9 +79,9 @@ class SparseEncoder(Encoder):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        self.templates, width = json_of_tensor(resources["templates"])
+        self.templates, width = json_of_array(resources["templates"].numpy(force=True))
         self.featurizer = Featurizer(templates_for(self.templates, width), {})
-        self.featurizer.restore(resources)
+        self.featurizer.restore({name: part.numpy(force=True) for name, part in resources.items()})
         self.table = nn.EmbeddingBag(len(self.featurizer), tags, mode="sum", sparse=True, padding_idx=0)
         nn.init.zeros_(self.table.weight)
 
@@ -90,10 +90,10 @@ class SparseEncoder(Encoder):
         featurizer = Featurizer(templates_for(settings.features, len(text.columns)), {})
         if any(template.paired for template in featurizer.templates):
             raise InputError("templates with the previous tag need the perceptron")
-        featurizer.study([text])
+        featurizer.count_usual_tags([text])
         featurizer(text, grow=True)
-        return featurizer.state() | {
-            "templates": tensor_of_json([list(map(str, featurizer.templates)), len(text.columns)])
+        return {name: torch.from_numpy(part) for name, part in featurizer.state().items()} | {
+            "templates": torch.from_numpy(array_of_json([list(map(str, featurizer.templates)), len(text.columns)]))
         }
 
     def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
@@ -101,10 +101,10 @@ class SparseEncoder(Encoder):
         return self.prepare(replace(settings, features=self.templates), text)
 
     def inputs(self, text: Text) -> Matrix:
-        return self.featurizer(text)
+        return Bags(torch.from_numpy(self.featurizer(text).ids))
 
     def training_inputs(self, text: Text) -> Matrix:
-        return self.featurizer(text, held_out=True)
+        return Bags(torch.from_numpy(self.featurizer(text, held_out=True).ids))
 
     def forward(self, inputs: Bags, offsets: Tensor) -> Tensor:
         return self.table(
@@ -120,7 +120,7 @@ class BiLSTM(Encoder):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        *self.values, letters = json_of_tensor(resources["vocabularies"])
+        *self.values, letters = json_of_array(resources["vocabularies"].numpy(force=True))
         self.letter_numbers = {letter: number for number, letter in enumerate(letters, 2)}
         sizes = [settings.hidden_size] + [self.COLUMN_SIZE] * (len(self.values) - 1)
         self.columns = nn.ModuleList(
@@ -143,11 +143,10 @@ class BiLSTM(Encoder):
 
     @classmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
-        common = [
-            [value for value, count in zip(column.values, column.codes.bincount().tolist(), strict=True) if count > 1]
-            for column in cls._columns(text)
-        ]
-        return {"vocabularies": tensor_of_json([*common, sorted(set("".join(text.columns[0].values)))])}
+        common = [[value for value, count in column.counts().items() if count > 1] for column in cls._columns(text)]
+        return {
+            "vocabularies": torch.from_numpy(array_of_json([*common, sorted(set("".join(text.columns[0].values)))]))
+        }
 
     def inputs(self, text: Text) -> Matrix:
         """A token's row has its columns' numbers, then its letters; of a long word, those at both ends."""
@@ -158,10 +157,17 @@ class BiLSTM(Encoder):
             for word in spelled
         ]
         numbers = [
-            column.numbered(known)[:, None] + 1 for column, known in zip(self._columns(text), self.values, strict=True)
+            torch.from_numpy(column.numbered(known))[:, None] + 1
+            for column, known in zip(self._columns(text), self.values, strict=True)
         ]
         return Bags(
-            torch.cat([*numbers, torch.tensor(letters, dtype=torch.int64).view(-1, self.LETTERS)[words.codes]], 1).int()
+            torch.cat(
+                [
+                    *numbers,
+                    torch.tensor(letters, dtype=torch.int64).view(-1, self.LETTERS)[torch.from_numpy(words.codes)],
+                ],
+                1,
+            ).int()
         )
 
     @torch.autocast("cpu", enabled=False)  # on many CPUs, oneDNN has no LSTM in bfloat16
@@ -200,14 +206,14 @@ class FrozenTransformer(_Pretrained):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        fingerprint, size = json_of_tensor(resources["encoder"])
+        fingerprint, size = json_of_array(resources["encoder"].numpy(force=True))
         self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, settings.device, fingerprint)
         self.output = nn.Linear(size, tags)
 
     @classmethod
     def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
-        return {"encoder": tensor_of_json([transformer.fingerprint(), transformer.size])}
+        return {"encoder": torch.from_numpy(array_of_json([transformer.fingerprint(), transformer.size]))}
 
     def inputs(self, text: Text) -> Matrix:
         self.frozen.device = self.output.weight.device
@@ -224,12 +230,12 @@ class TunedTransformer(_Pretrained):
 
     def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        config, window, *space = json_of_tensor(resources["config"])  # formats 1 and 2 have no space
+        config, window, *space = json_of_array(resources["config"].numpy(force=True))  # formats 1 and 2 have no space
         with quiet_transformers() as transformers:
             from tokenizers import Tokenizer
 
             model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config), dtype=torch.float32)
-        tokenizer = Tokenizer.from_str(text_of_tensor(resources["tokenizer"]))
+        tokenizer = Tokenizer.from_str(text_of_array(resources["tokenizer"].numpy(force=True)))
         self.transformer = Transformer(model, tokenizer, window, settings.layers or [-1], *space)
         self.output = nn.Linear(self.transformer.size, tags)
         for name, parameter in model.named_parameters():
@@ -240,8 +246,8 @@ class TunedTransformer(_Pretrained):
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
         config = json.loads(transformer.model.config.to_json_string(use_diff=False))
         return {
-            "config": tensor_of_json([config, transformer.window, transformer.space]),
-            "tokenizer": tensor_of_text(transformer.tokenizer.to_str()),
+            "config": torch.from_numpy(array_of_json([config, transformer.window, transformer.space])),
+            "tokenizer": torch.from_numpy(array_of_text(transformer.tokenizer.to_str())),
         }
 
     def initialise(self, settings: EncoderSettings) -> None:

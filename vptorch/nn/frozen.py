@@ -52,7 +52,7 @@ class FrozenEncoder:
             self.transformer()
         digest = xxh3_64(repr((self.fingerprint, text.columns[0].values)).encode())
         for part in (text.columns[0].codes, text.offsets):
-            digest.update(part.contiguous().numpy().data)
+            digest.update(part.tobytes())
         path = cache_folder() / f"{digest.hexdigest()}.safetensors"
         with suppress(OSError, safetensors.SafetensorError):
             return safetensors.torch.load_file(path)["vectors"].float()
@@ -65,7 +65,11 @@ class FrozenEncoder:
     @torch.no_grad()
     def _compute(self, text: Text) -> Tensor:
         transformer = self.transformer()
-        return transformer(transformer.pieces(text).to(self.device), text.offsets.to(self.device)).half().cpu()
+        return (
+            transformer(transformer.pieces(text).to(self.device), torch.from_numpy(text.offsets).to(self.device))
+            .half()
+            .cpu()
+        )
 
 
 def cache_folder() -> Path:

@@ -286,7 +286,7 @@ def _forbidden(labels: list[str], scheme: str, spelling: str) -> Tensor:
         letter, kind = split_tag(label, spelling) or ("O", "")
         if kind and letter not in letters_of(scheme):
             raise InputError(f"the label {label!r} has a letter that {scheme} lacks; name their scheme, or 'plain'")
-    follow, opens, closes = legal_moves(SpanReader(labels, spelling), scheme)
+    follow, opens, closes = map(torch.from_numpy, legal_moves(SpanReader(labels, spelling), scheme))
     return ~torch.cat([follow, opens[None], closes[None]])
 
 

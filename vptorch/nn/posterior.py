@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from vptorch.data.packing import boundaries, offsets_of
 from vptorch.data.spans import SpanReader
 from vptorch.ops.chain.partition_torch import distribution
-from vptorch.ops.packing import boundaries, offsets_of
 
 
 class Span(NamedTuple):
@@ -41,10 +41,11 @@ def span_probabilities(
     """For each span in `tags`, the probability that a path has exactly that span, however it spells it."""
     batch, length, _ = scores.shape
     rows, places = mask.nonzero(as_tuple=True)
-    spans = reader(tags[mask], boundaries(offsets_of(mask.sum(1)), len(rows))[:-1])
-    kinds = torch.full_like(tags, -1).masked_scatter_(mask, spans.kinds)
-    ends = torch.zeros_like(mask).masked_scatter_(mask, spans.ends)
-    joined, kind_of = reader.joined().to(scores.device), reader.kinds.to(scores.device)
+    spans = reader(tags[mask].numpy(force=True), boundaries(offsets_of(mask.sum(1).tolist()), len(rows))[:-1])
+    arrays = spans.starts, spans.ends, spans.kinds, spans.last_tokens(), reader.joined(), reader.kinds
+    starts, token_ends, token_kinds, lasts, joined, kind_of = (torch.from_numpy(x).to(scores.device) for x in arrays)
+    kinds = torch.full_like(tags, -1).masked_scatter_(mask, token_kinds)
+    ends = torch.zeros_like(mask).masked_scatter_(mask, token_ends)
 
     def back(pairs: Tensor, chances: Tensor) -> Tensor:
         return (pairs * chances[:, None]).sum(2)
@@ -63,7 +64,7 @@ def span_probabilities(
         marginal = torch.where(moves, back(before, marginal), marginal)
 
     found: list[list[Span]] = [[] for _ in range(batch)]
-    columns = rows, spans.kinds, places, places[spans.last_tokens()] + 1, opening[mask]
-    for row, kind, *rest_of_span in zip(*(column[spans.starts].tolist() for column in columns), strict=True):
+    columns = rows, token_kinds, places, places[lasts] + 1, opening[mask]
+    for row, kind, *rest_of_span in zip(*(column[starts].tolist() for column in columns), strict=True):
         found[row].append(Span(reader.types[kind], *rest_of_span))
     return found

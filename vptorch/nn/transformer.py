@@ -98,7 +98,9 @@ class Transformer(nn.Module):
         blank, *pieces = self._ids([self.space + word for word in ["_", *words.values]])
         pieces = [word or blank for word in pieces]
         ids = torch.tensor([piece for word in pieces for piece in word], dtype=torch.int64)
-        return Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))[words.codes]
+        return Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))[
+            torch.from_numpy(words.codes)
+        ]
 
     def forward(self, pieces: Sparse, offsets: Tensor) -> Tensor:
         """(tokens, size). A long sentence is read in overlapping windows, each word in the one where it is central."""

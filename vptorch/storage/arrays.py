@@ -1,31 +1,32 @@
-"""Numbers, text and JSON values as the tensors that a saved model holds."""
+"""Numbers, text and JSON values as the arrays that a saved model holds."""
 
 import json
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 
-def narrowed(numbers: Tensor) -> Tensor:
-    """Whole numbers in the smallest type that holds them."""
-    low, high = map(int, numbers.aminmax()) if numbers.numel() else (0, 0)
-    kinds = (torch.uint8, torch.int16, torch.uint16, torch.int32, torch.int64)
-    return numbers.to(next(kind for kind in kinds if torch.iinfo(kind).min <= low and high <= torch.iinfo(kind).max))
+def narrowed(numbers: NDArray) -> NDArray:
+    """Return whole numbers in the smallest type that holds them."""
+    low, high = int(numbers.min(initial=0)), int(numbers.max(initial=0))
+    for dtype in (np.uint8, np.int16, np.uint16, np.int32):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return numbers.astype(dtype)
+    return numbers.astype(np.int64)
 
 
-def tensor_of_text(text: str) -> Tensor:
-    return torch.from_numpy(np.frombuffer(text.encode(), np.uint8).copy())
+def array_of_text(text: str) -> NDArray:
+    return np.frombuffer(text.encode(), np.uint8).copy()
 
 
-def text_of_tensor(tensor: Tensor) -> str:
-    return tensor.cpu().numpy().tobytes().decode()
+def text_of_array(array: NDArray) -> str:
+    return array.tobytes().decode()
 
 
-def tensor_of_json(value: Any, compact: bool = False) -> Tensor:
-    return tensor_of_text(json.dumps(value, ensure_ascii=not compact, separators=(",", ":") if compact else None))
+def array_of_json(value: Any, compact: bool = False) -> NDArray:
+    return array_of_text(json.dumps(value, ensure_ascii=not compact, separators=(",", ":") if compact else None))
 
 
-def json_of_tensor(tensor: Tensor) -> Any:
-    return json.loads(text_of_tensor(tensor))
+def json_of_array(array: NDArray) -> Any:
+    return json.loads(text_of_array(array))

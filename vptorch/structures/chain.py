@@ -9,7 +9,6 @@ features that score transitions: each owns a shared row per part of the previous
 """
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -17,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from vptorch.data.grammar import Grammar
 from vptorch.learner.batch import Batch
 from vptorch.learner.structure import Lesson, Structure, lower_gold
 from vptorch.ops.arrays import array
@@ -26,23 +26,6 @@ from vptorch.ops.chain.viterbi import search_by
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.precision import product
-
-
-@dataclass(frozen=True)
-class Grammar:
-    """Boolean tables: `parts` (tags, parts); which tag may `follow` (previous, next), `open` and `close` (tags,)."""
-
-    tag_names: list[str]
-    part_names: list[str]
-    parts: Tensor
-    follow: Tensor
-    open: Tensor
-    close: Tensor
-
-    @property
-    def pairs(self) -> Tensor:
-        """(previous, current): the second-order states that a legal path can visit."""
-        return torch.cat([self.follow[:1] | self.open, self.follow[1:]])
 
 
 def _penalty(allowed: Tensor) -> Tensor:
@@ -57,15 +40,17 @@ class Chain(Structure):
     ) -> None:
         self.features, self.crossed, self.paired = features, crossed, order == 2 or pair_features > 0
         self.tags, tag_parts = grammar.parts.shape
+        tables = grammar.parts, grammar.pairs, grammar.follow, grammar.open, grammar.close
+        has_part, pairs, follow, opens, closes = map(torch.from_numpy, tables)
         self.states = self.tags**2 if self.paired else self.tags
         state = torch.arange(self.states)
         tag = state % self.tags
-        live = grammar.pairs.flatten() if self.paired else torch.ones(self.tags, dtype=torch.bool)
+        live = pairs.flatten() if self.paired else torch.ones(self.tags, dtype=torch.bool)
         names = grammar.tag_names
-        pair_names = [(names[a], names[b]) for a, b in grammar.pairs.nonzero().tolist()] if order == 2 else []
+        pair_names = [(names[a], names[b]) for a, b in pairs.nonzero().tolist()] if order == 2 else []
 
         # An emission is a tag or, if crossed, a state. `parts` is (emissions, columns).
-        parts = torch.cat([grammar.parts[tag], one_hot(state)[:, live]], 1) if crossed else grammar.parts
+        parts = torch.cat([has_part[tag], one_hot(state)[:, live]], 1) if crossed else has_part
         self.parts, self.columns = parts.float(), parts.shape[1]
         self.column_names = [*grammar.part_names, *pair_names][: self.columns]
         self.whole = len(parts) == self.columns and bool(parts.diag().all()) and int(parts.sum()) == self.columns
@@ -74,7 +59,7 @@ class Chain(Structure):
         # Shared rows: an unused row 0, the parts, the pairs, the start and the end. A state reads its own.
         self.context_names = [None, *grammar.part_names, *pair_names, ("start",), ("end",)]
         self.context_rows = len(self.context_names)
-        rows = (grammar.parts * torch.arange(1, tag_parts + 1)).topk(int(grammar.parts.sum(1).max())).values[tag]
+        rows = (has_part * torch.arange(1, tag_parts + 1)).topk(int(has_part.sum(1).max())).values[tag]
         if order == 2:
             rows = torch.cat([rows, ((tag_parts + live.cumsum(0)) * live)[:, None]], 1)
         borders = pad(torch.arange(self.context_rows - 2, self.context_rows)[:, None], (0, rows.shape[1] - 1))
@@ -84,9 +69,9 @@ class Chain(Structure):
         self.successors = (state[:, None] * self.tags + torch.arange(self.tags)) % self.states if crossed else None
         self.emission_of = state % len(parts)
         self.signs = torch.tensor([[1], [-1]], dtype=torch.float32)
-        self.forbid_step = _penalty(grammar.follow[tag] & live[:, None])
-        self.forbid_start = _penalty(grammar.open[tag] & (state < self.tags))
-        self.forbid_end = _penalty(grammar.close[tag])
+        self.forbid_step = _penalty(follow[tag] & live[:, None])
+        self.forbid_start = _penalty(opens[tag] & (state < self.tags))
+        self.forbid_end = _penalty(closes[tag])
         self.parts_of = (self.parts * torch.arange(1, self.columns + 1)).topk(self.most_parts).values.long() - 1
         self.forbidden = torch.vstack([self.forbid_step, self.forbid_start[: self.tags], self.forbid_end[: self.tags]])
         self.tables: Any = None if crossed or pair_features else self.kernel_tables().numpy()

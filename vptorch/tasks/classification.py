@@ -63,7 +63,7 @@ class Classification(Task):
         return task, replace(task._batch(points), targets=torch.from_numpy(targets))
 
     def encode(self, examples: Vectors) -> Batch:
-        return self._batch(self.scaling(examples.at_width(self.width, self.columns)))
+        return self._batch(self.scaling(examples.features_for_model(self.width, self.columns)))
 
     def _batch(self, points: Any) -> Batch:
         rows = torch.arange(len(points))

@@ -45,11 +45,15 @@ def _kbest_of_batch(task: Tagging, batch: Batch, k: int, weights: Tensor) -> lis
     for beam in kbest_beams(emissions, batch.offsets, transitions, start, end, k, task.structure.backend):
         rows, ranks = (beam.scores > -math.inf).nonzero(as_tuple=True)
         live = beam.live[rows]
-        paths = task.outputs(beam.tags[rows, ranks][live].cpu(), Text([], offsets_of(live.sum(1)).cpu()))
+        paths = task.outputs(beam.tags[rows, ranks][live].cpu(), Text([], offsets_of(live.sum(1)).numpy(force=True)))
         scored = zip(paths, beam.scores[rows, ranks].tolist(), strict=True)
         for sentence, path in zip(beam.sentences[rows].tolist(), scored, strict=True):
             found[sentence].append(path)
     return found
+
+
+def _labels(tagset: Tagset, states: Tensor, offsets: Tensor) -> Tensor:
+    return torch.from_numpy(tagset.decode(states.numpy(force=True), offsets.numpy(force=True))).to(states.device)
 
 
 def vote_shares(model: Model, text: Text, max_voters: int | None) -> list[list[float]]:
@@ -64,8 +68,8 @@ def vote_shares(model: Model, text: Text, max_voters: int | None) -> list[list[f
         for table, votes in history.replayed(chain.shape):
             states, votes = chain.predict(table, batch), votes.expand(len(by_state), 1)
             by_state.scatter_add_(1, states[:, None], votes)
-            by_label.scatter_add_(1, tagset.decode(states, batch.offsets)[:, None], votes)
-        voted = tagset.decode(chain.elect(by_state, batch), batch.offsets)
+            by_label.scatter_add_(1, _labels(tagset, states, batch.offsets)[:, None], votes)
+        voted = _labels(tagset, chain.elect(by_state, batch), batch.offsets)
         return by_label.gather(1, voted[:, None])[:, 0] / history.votes.sum()
 
     return text.by_sentence(model.apply(shares, text).tolist())
@@ -73,13 +77,13 @@ def vote_shares(model: Model, text: Text, max_voters: int | None) -> list[list[f
 
 def _copies_by_label(tagset: Tagset) -> tuple[Copies, Tensor]:
     """A copy of each state for each label that it can be written as, and those labels (copies,)."""
-    labels, beside = tagset.variants
-    varying = (beside.any(1) & (labels != tagset.label_of_state)).nonzero()[:, 0]
+    labels, beside, usual_labels = map(torch.from_numpy, (*tagset.variants, tagset.label_of_state))
+    varying = (beside.any(1) & (labels != usual_labels)).nonzero()[:, 0]
     states = torch.cat([torch.arange(len(labels)), varying])
     usual, anywhere = torch.arange(len(states)) < len(labels), torch.ones(len(states), dtype=torch.bool)
     fits = (beside[states[:, None], states] & torch.isin(states, varying)[:, None]) != usual[:, None]
     copies = Copies(states, fits.T, usual, anywhere) if tagset.neighbour < 0 else Copies(states, fits, anywhere, usual)
-    return copies, torch.cat([tagset.label_of_state, labels[varying]])
+    return copies, torch.cat([usual_labels, labels[varying]])
 
 
 class Rivals(NamedTuple):
@@ -119,7 +123,9 @@ class Margins:
 
     @cached_property
     def _by_state(self) -> Rivals:
-        return Rivals(*self._search(None), torch.arange(len(self.tagset.states)), self.tagset.label_of_state)
+        return Rivals(
+            *self._search(None), torch.arange(len(self.tagset.states)), torch.from_numpy(self.tagset.label_of_state)
+        )
 
     @cached_property
     def by_label(self) -> Rivals:
@@ -131,28 +137,29 @@ class Margins:
 
     def of_tokens(self) -> list[list[float]]:
         rivals = self.by_label
-        best = self.tagset.decode(rivals.path, self.text.offsets)
+        best = torch.from_numpy(self.tagset.decode(rivals.path.numpy(), self.text.offsets))
         return self.text.by_sentence(rivals.lead_over(rivals.labels != best[:, None]).tolist())
 
     def of_spans(self) -> list[list[Span]]:
         if self.tagset.scheme == "plain":
             raise InputError("this model's tags mark no spans")
         rivals = self._by_state
-        reader, offsets, states = self.tagset.state_reader, self.text.offsets, rivals.path
+        reader, offsets, states = self.tagset.state_reader, torch.from_numpy(self.text.offsets), rivals.path
         borders = boundaries(offsets, len(states))
-        spans = reader(states, borders[:-1])
+        spans = reader(states.numpy(), borders[:-1].numpy())
+        starts, ends, kinds, lasts = map(torch.from_numpy, (spans.starts, spans.ends, spans.kinds, spans.last_tokens()))
         # A span is lost if one of its tokens changes state, or if the next token joins it.
         leads = rivals.lead_over(rivals.states != states[:, None])
-        joining = rivals.lead_over(reader.joined()[states.roll(1)] & ~borders[:-1, None]).roll(-1)
-        leads, inside = torch.where(spans.ends, leads.minimum(joining), leads), spans.kinds >= 0
-        number = (spans.starts.cumsum(0) - 1)[inside]
-        margins = leads.new_full((int(spans.starts.sum()),), math.inf).scatter_reduce_(0, number, leads[inside], "amin")
-        firsts, sentence = spans.starts.nonzero()[:, 0], owners(offsets)[spans.starts]
+        joining = rivals.lead_over(torch.from_numpy(reader.joined())[states.roll(1)] & ~borders[:-1, None]).roll(-1)
+        leads, inside = torch.where(ends, leads.minimum(joining), leads), kinds >= 0
+        number = (starts.cumsum(0) - 1)[inside]
+        margins = leads.new_full((int(starts.sum()),), math.inf).scatter_reduce_(0, number, leads[inside], "amin")
+        firsts, sentence = starts.nonzero()[:, 0], owners(offsets)[starts]
         columns = (
             sentence,
-            spans.kinds[firsts],
+            kinds[firsts],
             firsts - offsets[sentence],
-            spans.last_tokens()[firsts] + 1 - offsets[sentence],
+            lasts[firsts] + 1 - offsets[sentence],
         )
         found: list[list[Span]] = [[] for _ in range(len(self.text))]
         for row, kind, *rest in zip(*(column.tolist() for column in (*columns, margins)), strict=True):

@@ -47,4 +47,4 @@ class TokenVectors:
 def _raw(text: Text, encoder: FrozenEncoder | None) -> Tensor:
     if (encoder is None) == (text.vectors is None):
         raise InputError("give either vectors or an encoder" if encoder else "this model needs the tokens' vectors")
-    return encoder(text) if encoder else text.vectors  # type: ignore[return-value]
+    return encoder(text) if encoder else torch.from_numpy(text.vectors)

@@ -118,11 +118,13 @@ class Network(nn.Module, TextCodec):
 
     def encode(self, examples: Text) -> Batch:
         inputs = self.encoder.inputs(self._read(examples))
-        return Batch(inputs, examples.offsets, torch.empty(len(inputs), 0), self.given(examples))
+        return Batch(inputs, torch.from_numpy(examples.offsets), torch.empty(len(inputs), 0), self.given(examples))
 
     def corpus(self, text: Text) -> Batch:
-        targets = self.schema.allowed(text) if self.schema.partial else self.schema.tagset.encode(text)
-        return Batch(self.encoder.training_inputs(self._read(text)), text.offsets, targets)
+        targets = (
+            self.schema.allowed(text) if self.schema.partial else torch.from_numpy(self.schema.tagset.encode(text))
+        )
+        return Batch(self.encoder.training_inputs(self._read(text)), torch.from_numpy(text.offsets), targets)
 
     def _padded(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Emissions, token indices and mask, for groups of sentences."""

@@ -13,17 +13,23 @@ from vptorch.data.spool import Spool, mapped, pieces_of
 from vptorch.data.text import Text
 from vptorch.data.unicode import text_in_nfc
 from vptorch.errors import InputError, check_choice, check_number
-from vptorch.features.featurizer import AttributeFeaturizer, Featurizer
+from vptorch.features.featurizer import AttributeFeaturizer, FeatureRows, Featurizer
 from vptorch.features.lexicons import Lexicon, own_transforms
 from vptorch.features.presets import check_templates, templates_for
 from vptorch.features.transforms import Transform
 from vptorch.learner.batch import Batch
 from vptorch.nn.frozen import FrozenEncoder
-from vptorch.ops.matrices import Dense, Joined, Matrix
-from vptorch.storage.arrays import json_of_tensor, tensor_of_json
+from vptorch.ops.matrices import Bags, Dense, Joined, Matrix, Sparse
+from vptorch.storage.arrays import array_of_json, json_of_array
 from vptorch.tasks.dense import TokenVectors
 
 Encoded = tuple[Matrix, dict[str, Tensor]]  # a feature matrix, and a batch's extras
+
+
+def _matrix(rows: FeatureRows) -> Bags | Sparse:
+    if rows.values is None:
+        return Bags(torch.from_numpy(rows.ids))
+    return Sparse(*map(torch.from_numpy, rows)).simplified()
 
 
 @dataclass
@@ -105,14 +111,14 @@ class Inputs:
         if self.dense is None and text.vectors is not None:
             raise InputError("this model was trained without vectors")
         text = self._read(text)
-        matrix = self.sparse(text)
-        extras = {} if self.pairs is None else {"pairs": self.pairs(text).ids}
+        matrix = _matrix(self.sparse(text))
+        extras = {} if self.pairs is None else {"pairs": torch.from_numpy(self.pairs(text).ids)}
         return matrix if self.dense is None else Joined(matrix, Dense(self.dense(text)), len(self.sparse)), extras
 
-    def study(self, texts: Iterable[Text], min_count: int, checked: Callable[[Text], Text]) -> None:
+    def count_usual_tags(self, texts: Iterable[Text], min_count: int, checked: Callable[[Text], Text]) -> None:
         """Learn the words' usual tags from a corpus that can be iterated again."""
         for featurizer in self.featurizers.values():
-            featurizer.study((self._read(checked(text)) for text in texts), min_count)
+            featurizer.count_usual_tags((self._read(checked(text)) for text in texts), min_count)
 
     def fitting(
         self, examples: Text | Spool[Text], min_count: int
@@ -124,8 +130,8 @@ class Inputs:
 
         def encode(text: Text) -> Encoded:
             text = self._read(text)
-            matrix = self.sparse(text, True, admit)
-            extras = {} if self.pairs is None else {"pairs": self.pairs(text, True).ids}
+            matrix = _matrix(self.sparse(text, True, admit))
+            extras = {} if self.pairs is None else {"pairs": torch.from_numpy(self.pairs(text, True).ids)}
             if self.dense is not None:
                 extras["vectors"] = self.dense(text)
             elif self.encoder is not None or text.vectors is not None:
@@ -149,7 +155,7 @@ class Inputs:
             counts += torch.bincount(batch.inputs.ids.flatten(), minlength=len(counts))
         kept = counts >= min_count
         kept[:known] = True
-        self.sparse, rows = self.sparse.keeping(kept.nonzero()[:, 0]), ((kept.cumsum(0) - 1) * kept).int()
+        self.sparse, rows = self.sparse.keeping(kept.nonzero()[:, 0].numpy()), ((kept.cumsum(0) - 1) * kept).int()
         return mapped(corpus, lambda batch: batch.reading(batch.inputs.renumbered(rows)))
 
     def _with_vectors(self, batch: Batch) -> Batch:
@@ -160,7 +166,7 @@ class Inputs:
 
     def copy(self) -> Inputs:
         """One that can grow while this stays as it is."""
-        return self._mapped(lambda part: part.keeping(torch.arange(len(part))))
+        return self._mapped(lambda part: part.keeping(torch.arange(len(part)).numpy()))
 
     def lean(self) -> Inputs:
         return self._mapped(Featurizer.lean)
@@ -169,10 +175,13 @@ class Inputs:
         return replace(self, sparse=change(self.sparse), pairs=self.pairs and change(self.pairs))
 
     def state(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-        tensors = {name: part.state() for name, part in self.featurizers.items()}
+        tensors = {
+            name: {key: torch.from_numpy(array) for key, array in part.state().items()}
+            for name, part in self.featurizers.items()
+        }
         lexicons = {name: part.entries for name, part in self.own.items() if isinstance(part, Lexicon)}
         if lexicons:
-            tensors["lexicons"] = {name: tensor_of_json(entries) for name, entries in lexicons.items()}
+            tensors["lexicons"] = {name: torch.from_numpy(array_of_json(entries)) for name, entries in lexicons.items()}
         if self.dense is not None:
             tensors["dense"] = {"mean": self.dense.mean, "factor": self.dense.factor}
         return {
@@ -192,7 +201,7 @@ class Inputs:
                 f"it needs the Python functions that it was trained with: load it with transforms={{{wanted}}}"
             )
         own = {name: given[name] for name in facts["functions"]}
-        own |= {name: json_of_tensor(entries) for name, entries in tensors.get("lexicons", {}).items()}
+        own |= {name: json_of_array(entries.numpy(force=True)) for name, entries in tensors.get("lexicons", {}).items()}
         normalized = facts.get("normalized", False)
         check_choice("normalized", normalized, (False, True))
         check_number("active", facts["active"])
@@ -201,7 +210,7 @@ class Inputs:
         )
         inputs.active = facts["active"]
         for name, part in inputs.featurizers.items():
-            part.restore(tensors[name])
+            part.restore({key: tensor.numpy(force=True) for key, tensor in tensors[name].items()})
         if "dense" in tensors:
             inputs.dense = TokenVectors(inputs.encoder, **tensors["dense"])
         return inputs

@@ -27,7 +27,7 @@ def _row_names(model: Model, rows: list[int]) -> list[str]:
 
 def _tag_parts(task: Tagging) -> Tensor:
     """(tags, columns), leaving out the columns of pairs."""
-    parts = task.schema.tagset.grammar(task.settings.parts).parts.float()
+    parts = torch.from_numpy(task.schema.tagset.grammar(task.settings.parts).parts).float()
     return torch.nn.functional.pad(parts, (0, task.structure.columns - parts.shape[1]))
 
 
@@ -83,7 +83,7 @@ def explain(model: Model, text: Text, token: int) -> dict[str, Any]:
         raise InputError(f"the token must be from 0 to {text.tokens - 1}, got {token!r}")
     task, rivals = cast(Tagging, model.task), Margins(model, text, model.averaged).by_label
     tagset = task.schema.tagset
-    label = tagset.decode(rivals.path, text.offsets)[token]
+    label = int(tagset.decode(rivals.path.numpy(), text.offsets)[token])
     margin, rival = rivals.gaps[token].masked_fill(rivals.labels == label, math.inf).min(0)
     if margin == math.inf:
         raise InputError("this token has only one possible tag")

@@ -63,7 +63,7 @@ class Ranking(Task):
 
     def encode(self, examples: Vectors, dtype: type = np.float64) -> Batch:
         order, offsets = by_query(examples)
-        inputs = self.scaling(examples.at_width(self.width, self.columns), dtype)
+        inputs = self.scaling(examples.features_for_model(self.width, self.columns), dtype)
         return Batch(inputs[order], offsets, torch.zeros(len(order)))
 
     def outputs(self, predicted: Tensor, examples: Vectors) -> NDArray:

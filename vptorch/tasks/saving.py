@@ -47,6 +47,10 @@ def rebuild(manifest: dict[str, Any], tensors: Tensors, transforms: dict[str, An
     return task
 
 
+def _narrowed(numbers: Tensor) -> Tensor:
+    return torch.from_numpy(narrowed(numbers.numpy(force=True))).to(numbers.device)
+
+
 def _pack_table(model: Model) -> dict[str, Tensor]:
     """The nonzero cells, as gaps of one byte: every 255th cell is kept, so that none is longer."""
     kept = (model.averaged != 0 if model.last is None else (model.averaged != 0) | (model.last != 0)).flatten()
@@ -58,7 +62,7 @@ def _pack_table(model: Model) -> dict[str, Tensor]:
     if model.last is None:
         return table
     last = model.last.take(cells)
-    on_grid = narrowed((last * GRID).clamp(-(2**31), 2**31).long())
+    on_grid = _narrowed((last * GRID).clamp(-(2**31), 2**31).long())
     return table | ({"last_on_grid": on_grid} if torch.equal(on_grid.float() / GRID, last) else {"last": last})
 
 
@@ -67,7 +71,7 @@ def _contents(model: BaseModel) -> State:
         return model.state()  # type: ignore[attr-defined]
     model = model.compact()
     manifest, tensors = describe(model.task)
-    history = {} if model.history is None else vars(model.history) | {"cells": narrowed(model.history.cells)}
+    history = {} if model.history is None else vars(model.history) | {"cells": _narrowed(model.history.cells)}
     return manifest | {"schedule": model.schedule or {}}, tensors | {"table": _pack_table(model), "history": history}
 
 

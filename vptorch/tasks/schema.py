@@ -83,8 +83,8 @@ class Schema:
 
     def allowed(self, text: Text) -> Tensor:
         """`Tagset.allowed`, with an error if a sentence's tags leave no legal path."""
-        allowed = self.tagset.allowed(text)
-        batch = Batch(Bags(allowed), text.offsets, allowed, {"allowed": allowed})
+        allowed = torch.from_numpy(self.tagset.allowed(text))
+        batch = Batch(Bags(allowed), torch.from_numpy(text.offsets), allowed, {"allowed": allowed})
         scores = self._bare_chain.best_legal(torch.zeros(allowed.shape, dtype=torch.float32), batch)[1]
         for sentence in (scores == -math.inf).nonzero()[:1, 0].tolist():
             place = text.locate(int(text.offsets[sentence]))
@@ -111,7 +111,9 @@ class TextCodec(Codec):
 
     def outputs(self, predicted: Tensor, examples: Text) -> list[list[str]]:
         tagset = self.schema.tagset
-        return examples.by_sentence(Column(tagset.labels, tagset.decode(predicted, examples.offsets)).cells())
+        return examples.by_sentence(
+            Column(tagset.labels, tagset.decode(predicted.numpy(force=True), examples.offsets)).cells()
+        )
 
     def evaluation(self, examples: Text) -> tuple[Batch, SpanF1]:
         from vptorch.metrics import SpanF1
@@ -124,10 +126,13 @@ class TextCodec(Codec):
         if tagset.scheme != "plain":
             check_flat(gold.values, lambda tag: examples.locate(gold.first(tag)))
         labels = list(dict.fromkeys(tagset.labels + gold.values))
-        return replace(self.encode(examples), targets=gold.numbered(labels)), SpanF1(labels, scheme=tagset.scheme)
+        return replace(self.encode(examples), targets=torch.from_numpy(gold.numbered(labels))), SpanF1(
+            labels, scheme=tagset.scheme
+        )
 
     def measure(self, metric: SpanF1, predicted: Tensor, batch: Batch) -> None:
-        metric.update(self.schema.tagset.decode(predicted, batch.offsets), batch.targets, offsets=batch.offsets)
+        offsets = batch.offsets.numpy(force=True)
+        metric.update(self.schema.tagset.decode(predicted.numpy(force=True), offsets), batch.targets, offsets=offsets)
 
     def given(self, text: Text) -> dict[str, Tensor]:
         """The extras of a batch to predict: forced tags."""

@@ -24,13 +24,7 @@ class SentenceTagger:
         self._normalized = task.inputs.normalized
         self._weights, self._tables = model.averaged.numpy(), task.structure.tables
         self._hashes: dict[Any, bytes] = {}
-        tagset = task.schema.tagset
-        self._labels = [tagset.labels[label] for label in tagset.label_of_state.tolist()]
-        self._neighbour, self._beside = tagset.neighbour, []
-        if tagset.neighbour:  # a label for each state and neighbour; the last one is for none
-            self._beside = [[label] * (len(self._labels) + 1) for label in self._labels]
-            for state, other in tagset.variants.beside.nonzero().tolist():
-                self._beside[state][other] = tagset.labels[tagset.variants.labels[state]]
+        self._tagset = task.schema.tagset
 
     @classmethod
     def of(cls, model: Model) -> SentenceTagger | None:
@@ -54,11 +48,8 @@ class SentenceTagger:
             return None
         offsets = np.array((0, len(sentence)))
         ids = self.featurizer.of_sentence(hashes, offsets)
-        states = fused_numba.decode(ids, offsets, self._weights, self._tables).tolist()
-        if not self._neighbour:
-            return [self._labels[state] for state in states]
-        neighbours = [-1, *states] if self._neighbour < 0 else [*states[1:], -1]
-        return [self._beside[state][other] for state, other in zip(states, neighbours, strict=False)]
+        states, labels = fused_numba.decode(ids, offsets, self._weights, self._tables), self._tagset.labels
+        return [labels[label] for label in self._tagset.decode(states, offsets).tolist()]
 
     def _hashed(self, token: Any) -> bytes:
         cells = (token,) if type(token) is str else token

@@ -70,7 +70,7 @@ class Tagging(TextCodec, Task):
         crossed: bool | None = None,
     ) -> tuple[Tagging, Corpus]:
         """The task once `inputs` has grown by the examples, and those as a corpus."""
-        inputs.study(pieces_of(examples), settings.min_count, schema.checked)
+        inputs.count_usual_tags(pieces_of(examples), settings.min_count, schema.checked)
         encode, finish = inputs.fitting(examples, settings.min_count)
 
         def labelled(text: Text) -> Batch:
@@ -78,9 +78,10 @@ class Tagging(TextCodec, Task):
             if schema.partial:
                 extras["allowed"] = schema.allowed(text)
             if text.weights is not None:  # the adaptive rule's defaults assume a mean of 1
-                weights = text.weights / text.weights.mean() if settings.rule == "adaptive" else text.weights
-                extras["importance"] = weights[owners(text.offsets)]
-            return Batch(matrix, text.offsets, schema.tagset.encode(text), extras)
+                weights = torch.from_numpy(text.weights)
+                weights = weights / weights.mean() if settings.rule == "adaptive" else weights
+                extras["importance"] = weights[owners(torch.from_numpy(text.offsets))]
+            return Batch(matrix, torch.from_numpy(text.offsets), torch.from_numpy(schema.tagset.encode(text)), extras)
 
         corpus = finish(mapped(examples, labelled))
         return cls(settings, schema, inputs, crossed), corpus
@@ -119,7 +120,9 @@ class Tagging(TextCodec, Task):
 
     def encode(self, examples: Text) -> Batch:
         matrix, extras = self.inputs(self.schema.checked(examples))
-        return Batch(matrix, examples.offsets, torch.empty(len(matrix), 0), extras | self.given(examples))
+        return Batch(
+            matrix, torch.from_numpy(examples.offsets), torch.empty(len(matrix), 0), extras | self.given(examples)
+        )
 
     def adaptive_defaults(self) -> Rule:
         active = self.inputs.active + len(self.inputs.dense or ()) / 16  # dense values count for less than binary ones
@@ -138,7 +141,7 @@ class Tagging(TextCodec, Task):
             return None
         sparse = len(self.inputs.sparse)
         rows = used[:sparse].index_fill(0, torch.tensor(0), True).nonzero()[:, 0]
-        inputs = replace(self.inputs, sparse=self.inputs.sparse.keeping(rows))
+        inputs = replace(self.inputs, sparse=self.inputs.sparse.keeping(rows.numpy()))
         return replace(self, inputs=inputs), torch.cat([rows, torch.arange(sparse, len(used))])
 
     def lean(self) -> Tagging:

@@ -11,7 +11,7 @@ from vptorch.data.files import Source
 from vptorch.data.sentences import Sentences, text_of
 from vptorch.errors import InputError
 from vptorch.ops.state import isolated
-from vptorch.storage.arrays import json_of_tensor, tensor_of_json
+from vptorch.storage.arrays import array_of_json, json_of_array
 from vptorch.tasks.base import State
 from vptorch.tasks.gradient import GradientModel, GradientSettings, Network
 from vptorch.tasks.saving import load_model
@@ -197,7 +197,7 @@ class GradientModule(TrainingModule):
         if not state:
             return
         resources = dict(state)
-        saved = Network.described(json_of_tensor(resources.pop("manifest")), {"resources": resources})
+        saved = Network.described(json_of_array(resources.pop("manifest").numpy(force=True)), {"resources": resources})
         if self.network is None:
             self.network, self.settings = saved.eval(), saved.settings
             return
@@ -217,4 +217,4 @@ class GradientModule(TrainingModule):
 
 def _as_tensors(description: State) -> dict[str, Tensor]:
     manifest, tensors = description
-    return {"manifest": tensor_of_json(manifest)} | tensors["resources"]
+    return {"manifest": torch.from_numpy(array_of_json(manifest))} | tensors["resources"]

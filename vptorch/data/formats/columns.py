@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect, starts_document
@@ -31,7 +30,7 @@ class Lines:
 
     first: int
     text: list[str] = field(default_factory=list)
-    tokens: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+    tokens: NDArray = field(default_factory=lambda: np.zeros(0, np.int64))
     others: dict[int, str | None] = field(default_factory=dict)
     uneven: set[int] = field(default_factory=set)
     declarations: list[int] = field(default_factory=list)
@@ -59,10 +58,10 @@ def read_rows(
     kept = page.text
 
     def finished() -> tuple[Table, Lines]:
-        places, picks = (torch.from_numpy(np.array(part, np.int64)) for part in (numbers, codes))
+        places, picks = np.array(numbers, np.int64), np.array(codes, np.int64)
         columns = [Column.of(cells[column::width]).picked(picks) for column in range(width if cells else 0)]
         page.tokens = places - page.first
-        return Table(columns, torch.tensor(offsets), Places({0: name}, places), dialect, names), page
+        return Table(columns, np.array(offsets), Places({0: name}, places), dialect, names), page
 
     def end_sentence() -> None:
         if len(numbers) > offsets[-1]:

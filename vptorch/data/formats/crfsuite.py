@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from vptorch.data.attributes import LARGEST, attributes_of
 from vptorch.data.dialect import Dialect
@@ -61,11 +61,11 @@ def _attributes(table: Table) -> Attributes:
     return attributes_of(tokens, table.unlabelled([]))
 
 
-def _weights(table: Table, page: Lines) -> Tensor | None:
+def _weights(table: Table, page: Lines) -> NDArray | None:
     """A line `@weight:2` weighs the sentence that it stands in, or else the next."""
     if not page.declarations:
         return None
-    weights = torch.ones(len(table.offsets) - 1)
+    weights = np.ones(len(table.offsets) - 1, np.float32)
     last_lines = page.tokens[table.offsets[1:] - 1]
     for row in page.declarations:
         value = page.text[row].strip().removeprefix("@weight:")
@@ -77,7 +77,7 @@ def _weights(table: Table, page: Lines) -> Tensor | None:
             raise InputError(
                 f"{table.source}, line {page.first + row}: the weight {value!r:.40} is no number from 0 up"
             )
-        sentence = int(torch.searchsorted(last_lines, row - 1))
+        sentence = int(last_lines.searchsorted(row - 1))
         weights[sentence : sentence + 1] = weight
     return weights
 

@@ -7,14 +7,14 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import torch
+import numpy as np
 
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect
+from vptorch.data.packing import offsets_of
 from vptorch.data.table import Additions, Page, Table, word_column
 from vptorch.data.text import Column, Places, is_text
 from vptorch.errors import InputError
-from vptorch.ops.packing import offsets_of
 
 RECORDS_PER_PAGE = 4096
 Record = dict[str, Any]
@@ -50,8 +50,8 @@ def table_of(
                 f"{source}, {unit} {number}: expected {words} as a list; the fields are {', '.join(record)}. A record "
                 "is a sentence, with a list of words and a list of tags"
             )
-    lengths = torch.tensor([len(record[words]) for record in records], dtype=torch.int64)
-    places = replace(places, numbers=torch.tensor(numbers, dtype=torch.int64).repeat_interleave(lengths))
+    lengths = np.array([len(record[words]) for record in records], np.int64)
+    places = replace(places, numbers=np.array(numbers, np.int64).repeat(lengths))
     offsets, columns, faults, integers = offsets_of(lengths), [], {}, {}
 
     def column_of(name: str) -> Column:
@@ -77,7 +77,7 @@ def table_of(
             columns.append(column_of(name))
         except InputError as error:
             faults[name] = str(error)
-            columns.append(Column([""], torch.zeros(int(offsets[-1]), dtype=torch.int64)))
+            columns.append(Column([""], np.zeros(int(offsets[-1]), np.int64)))
     return Table(columns, offsets, places, dialect, names, faults, integers)
 
 

@@ -14,7 +14,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import Any
 
-import torch
+import numpy as np
 
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect, split_quoted, split_spaces, starts_document
@@ -135,7 +135,7 @@ def _token_table(cells: list[list[str]], numbers: list[int], offsets: list[int],
     names = [title for at, title in enumerate(dialect.names) if at not in dialect.hidden]
     if columns and "predicted" in names:
         columns[names.index("predicted")] = unguarded(columns[names.index("predicted")])
-    return Table(columns, torch.tensor(offsets), Places({0: name}, torch.tensor(numbers).long()), dialect, names)
+    return Table(columns, np.array(offsets), Places({0: name}, np.array(numbers, np.int64)), dialect, names)
 
 
 def _sentence_table(cells: list[list[str]], numbers: list[int], _: object, name: str, dialect: Dialect) -> Table:

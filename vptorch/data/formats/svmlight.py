@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from vptorch.data.dialect import Dialect
 from vptorch.data.files import Source, name_of, read_lines
@@ -76,8 +75,8 @@ def read_predictions(lines: Iterable[str], source: str) -> Page:
                 raise InputError(f"{source}, line {number}: expected a row with its label, and a prediction at its end")
             rows.append(row.groups(""))
             numbers.append(number)
-    columns, places = list(map(Column.of, zip(*rows, strict=True))), Places({0: source}, torch.tensor(numbers))
-    table = Table(columns, torch.tensor([0, len(rows)]), places, Dialect("svmlight"), ["label", "qid", "predicted"])
+    columns, places = list(map(Column.of, zip(*rows, strict=True))), Places({0: source}, np.array(numbers, np.int64))
+    table = Table(columns, np.array([0, len(rows)]), places, Dialect("svmlight"), ["label", "qid", "predicted"])
     return Page(table, lambda _: "")
 
 

@@ -1,0 +1,24 @@
+"""Packed sequences: the items of all sequences in one array, and `offsets` (sequences + 1,) to divide them."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def offsets_of(lengths: ArrayLike) -> NDArray:
+    """Return the int64 offsets (sequences + 1,) of sequences with these lengths."""
+    lengths = np.asarray(lengths, np.int64)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: NDArray) -> NDArray:
+    """Return the sequence that each item belongs to: (items,)."""
+    return np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+
+
+def boundaries(offsets: NDArray, items: int) -> NDArray:
+    """Return flags (items + 1,), of which `[:-1]` marks the first item of every sequence and `[1:]` the last."""
+    flags = np.zeros(items + 1, bool)
+    flags[offsets] = True
+    return flags
