@@ -10,17 +10,21 @@ if TYPE_CHECKING:
     from vptorch.estimators.classifier import Classifier
     from vptorch.estimators.ranker import Ranker
     from vptorch.estimators.tagger import Tagger
+    from vptorch.features.conjunctions import FeatureKeys
     from vptorch.ops.chain.kbest import viterbi_kbest
     from vptorch.ops.chain.viterbi import viterbi
+    from vptorch.problems.custom.contract import check_structure
     from vptorch.problems.custom.structure import Structure
 
 __version__ = "0.3.0"
 __all__ = [
     "Classifier",
+    "FeatureKeys",
     "InputError",
     "Ranker",
     "Structure",
     "Tagger",
+    "check_structure",
     "metrics",
     "nn",
     "read_conll",
@@ -30,10 +34,12 @@ __all__ = [
 ]
 _HOMES = {
     "Classifier": "estimators.classifier",
+    "FeatureKeys": "features.conjunctions",
     "InputError": "errors",
     "Ranker": "estimators.ranker",
     "Structure": "problems.custom.structure",
     "Tagger": "estimators.tagger",
+    "check_structure": "problems.custom.contract",
     "read_conll": "data.reading",
     "viterbi": "ops.chain.viterbi",
     "viterbi_kbest": "ops.chain.kbest",
