@@ -37,7 +37,7 @@ def feature_strings(sentences, templates):
     def value(number, place, view):
         if not 0 <= place < len(sentences[number]):
             return None
-        text = cell(sentences, number, place, *view.source)
+        text = cell(sentences, number, place, *view.ref)
         for name in view.transforms:
             text = transform_named(name)(text)
         return text

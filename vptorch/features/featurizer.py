@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vptorch.data.packing import owners
 from vptorch.data.text import Column, Text
 from vptorch.errors import InputError
 from vptorch.features.keys import BLANK, Keys
 from vptorch.features.mentions import Mentions
 from vptorch.features.sketch import Sketch
-from vptorch.features.templates import USUAL, Source, Template, View
+from vptorch.features.templates import USUAL, ColumnRef, Template, View
 from vptorch.features.transforms import Transform
 from vptorch.features.usual import UsualTags
 from vptorch.features.vocabulary import Vocabulary
@@ -43,160 +44,180 @@ class Featurizer:
     def __init__(self, templates: Sequence[Template], own: Mapping[str, Transform], buckets: int | None = None) -> None:
         self.keys, self.templates, self.buckets = Keys(templates, own), list(templates), buckets
         self.vocabulary = Vocabulary()
-        self.usual = UsualTags() if any(source.column == USUAL for source in self.keys.sources) else None
-        self._slots, self._origins = np.zeros(0, np.int16), np.zeros((0, self.keys.arity), np.int32)
+        self.usual = UsualTags() if any(ref.column == USUAL for ref in self.keys.views_of) else None
+        # For each row from 1 on: its template, and the word that each atom read, as a number from `_words`.
+        self._template_of, self._origins = np.zeros(0, np.int16), np.zeros((0, self.keys.arity), np.int32)
         self._words = {BLANK: 0}
 
     def __len__(self) -> int:
-        """The number of rows, with the unused row 0."""
+        """Return the number of rows, with the unused row 0."""
         return self.buckets + 1 if self.buckets else len(self.vocabulary)
 
     @property
     def reads_mentions(self) -> bool:
-        return any(source.mention for source in self.keys.sources)
+        return any(ref.mention for ref in self.keys.views_of)
 
     def count_usual_tags(self, texts: Iterable[Text], min_count: int = 1) -> None:
         """Learn the words' usual tags, before the features grow."""
         if self.usual is not None:
             self.usual.add_corpus(texts, min_count)
 
-    def _columns(self, text: Text, held_out: bool) -> dict[Source, Column]:
-        columns = [*text.columns, *([] if self.usual is None else [self.usual(text, held_out)])]
-        found = {source: columns[source.column] for source in self.keys.sources}
+    def _columns(self, text: Text, held_out: bool) -> dict[ColumnRef, Column]:
+        """Return every column that a template reads."""
+        columns = dict(enumerate(text.columns))
+        if self.usual is not None:
+            columns[USUAL] = self.usual(text, held_out)
+        found = {ref: columns[ref.column] for ref in self.keys.views_of}
         if self.reads_mentions:
-            read = Mentions(text).read
-            found |= {source: read(column, *source[1:]) for source, column in found.items() if source.mention}
+            mentions = Mentions(text)
+            found |= {ref: mentions.read(found[ref], ref.mention, ref.offset) for ref in found if ref.mention}
         return found
 
     def __call__(
         self, text: Text, grow: bool = False, admit: tuple[Sketch, int] | None = None, held_out: bool = False
     ) -> FeatureRows:
-        """With `grow`, unseen features get rows, unless a sketch shows that they cannot reach a count.
+        """Return the rows that the text's tokens read.
 
-        With that or `held_out`, the text is training data, and its sentences read usual tags that leave them out.
+        With `grow`, unseen features get rows, unless `admit` has a sketch and a count that they cannot reach. With that
+        or `held_out`, the text is training data, and its sentences read usual tags that leave them out.
         """
         ids = np.zeros((text.tokens, len(self.templates)), np.int32)
-        births, columns = [], self._columns(text, grow or held_out)
+        columns = self._columns(text, grow or held_out)
+        first_uses = []  # of the new rows, in the flattened `ids`
         for first, keys in self.keys(columns, text.offsets):
             chunk = ids[first : first + keys.shape[1]]
             if self.buckets:
-                chunk.T[:] = ((keys.view(np.uint64) >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)) + 1
+                chunk.T[:] = _hashed_rows(keys, self.buckets)
             elif grow:
-                keys = keys if admit is None else keys * admit[0].may_reach(keys, admit[1])
-                births.append(self.vocabulary.add(keys, chunk) + first * len(self.templates))
+                if admit is not None:
+                    sketch, min_count = admit
+                    keys[~sketch.may_reach(keys, min_count)] = 0
+                first_uses.append(self.vocabulary.add(keys, chunk) + first * len(self.templates))
             else:
                 self.vocabulary.look_up(keys, chunk)
-        if births:
-            self._note_origins(columns, text.offsets, *np.divmod(np.concatenate(births), len(self.templates)))
+        if first_uses:
+            tokens, template_of = np.divmod(np.concatenate(first_uses), len(self.templates))
+            self._add_origins(columns, text.offsets, tokens, template_of.astype(np.int16))
         return FeatureRows(ids)
 
     def of_token(self, cells: tuple[str, ...]) -> bytes:
-        """What `of_sentence` needs to know of a token, where no template reads mentions."""
+        """Return what `of_sentence` needs to know of a token, where no template reads mentions."""
         return self.keys.of_token(cells if self.usual is None else (*cells, self.usual.of_word(cells[0])))
 
     def of_sentence(self, packed: bytes, offsets: NDArray) -> NDArray:
-        """Ids (tokens, templates) from `of_token` for each token of one sentence."""
+        """Return ids (tokens, templates) from `of_token` for each token of one sentence."""
         keys = self.keys.of_sentence(packed, offsets)
         ids = np.empty(keys.shape[::-1], np.int32)
         self.vocabulary.look_up(keys, ids)
         return ids
 
     def sketch(self, texts: Iterable[Text]) -> Sketch:
+        """Return upper bounds on how often each feature occurs in training texts."""
         sketch = Sketch()
         for text in texts:
             for _, keys in self.keys(self._columns(text, True), text.offsets):
                 sketch.add(keys)
         return sketch
 
-    def _note_origins(self, columns: dict[Source, Column], bounds: NDArray, tokens: NDArray, slots: NDArray) -> None:
-        keys, order = self.keys, np.argsort(slots.astype(np.int16), kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(slots, minlength=len(self.templates))))
-        sentence = np.pad(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), keys.reach, constant_values=-1)
-        words, starts = [BLANK], {}
-        for source, column in columns.items():
-            starts[source] = len(words)
+    def _add_origins(
+        self, columns: dict[ColumnRef, Column], offsets: NDArray, tokens: NDArray, template_of: NDArray
+    ) -> None:
+        """Remember the origins of new rows, given the token at which each was first seen, and its template."""
+        reach, sizes = self.keys.reach, np.bincount(template_of, minlength=len(self.templates))
+        rows_of = np.split(template_of.argsort(kind="stable"), sizes.cumsum())
+        sentence = np.pad(owners(offsets), reach, constant_values=-1)
+        words, first_word = [BLANK], {}  # the values of all columns, in one list
+        for ref, column in columns.items():
+            first_word[ref] = len(words)
             words += column.values
-        origins = np.zeros((len(tokens), keys.arity), np.int32)
-        for slot, rank, (source, _), offset in keys.atoms:
-            here = tokens[members[slot]]
-            inside = sentence[here + (keys.reach + offset)] == sentence[here + keys.reach]
-            codes = columns[source].codes.take(here + offset, mode="clip")
-            origins[members[slot], rank] = (codes + starts[source]) * inside
-        self._slots = np.concatenate([self._slots, slots.astype(np.int16)])
+        origins = np.zeros((len(tokens), self.keys.arity), np.int32)
+        for template, position, view, offset in self.keys.atoms:
+            here = tokens[rows_of[template]]
+            inside = sentence[here + (reach + offset)] == sentence[here + reach]
+            codes = columns[view.ref].codes.take(here + offset, mode="clip")
+            origins[rows_of[template], position] = np.where(inside, codes + first_word[view.ref], 0)
+        self._template_of = np.concatenate([self._template_of, template_of])
         self._origins = np.concatenate([self._origins, self._renumbered(origins, words)])
 
     def _renumbered(self, origins: NDArray, words: list[str]) -> NDArray:
-        """Origins that index `words`, as indices of this featurizer's words, which gain those that they lack."""
+        """Return origins that index `words` as indices of this featurizer's words, which gain those that they lack."""
         numbers, known = np.zeros(len(words), np.int32), self._words
         used = np.flatnonzero(np.bincount(origins.ravel()))
         numbers[used] = [known.setdefault(words[word], len(known)) for word in used.tolist()]
         return numbers[origins]
 
     def keeping(self, rows: NDArray) -> Featurizer:
-        """A copy that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
+        """Return a copy that knows only `rows`, which are sorted and start with 0, and numbers them anew."""
         kept, index = copy.copy(self), rows[1:] - 1
-        kept.usual = self.usual and self.usual.copy()
+        if self.usual is not None:
+            kept.usual = self.usual.copy()
         if not self.buckets:
-            kept.vocabulary, kept._slots = Vocabulary(self.vocabulary.keys[index]), self._slots[index]
+            kept.vocabulary, kept._template_of = Vocabulary(self.vocabulary.keys[index]), self._template_of[index]
             kept._words = {BLANK: 0}
             kept._origins = kept._renumbered(self._origins[index], list(self._words))
         return kept
 
     def lean(self) -> Featurizer:
-        """A copy that knows the usual tags of only those words that its features hold."""
+        """Return a copy that knows the usual tags of only those words that its features hold."""
         lean = copy.copy(self)
-        lean.usual = self.usual and self.usual.copy(self._words)
+        if self.usual is not None:
+            lean.usual = self.usual.copy(self._words)
         return lean
 
     def names(self, rows: Iterable[int]) -> list[str]:
+        """Return the name of each row's feature."""
         words = list(self._words)
 
+        def value(view: View, word: int) -> str:
+            return self.keys.values([view], [words[word]])[0][0] if word else "<none>"
+
         def name(row: int) -> str:
-            if self.buckets or not row:
-                return f"bucket {row}" if row else "(unknown)"
-            template = self.templates[self._slots[row - 1]]
+            if not row:
+                return "(unknown)"
+            if self.buckets:
+                return f"bucket {row}"
+            template = self.templates[self._template_of[row - 1]]
             atoms = zip(template.atoms, self._origins[row - 1], strict=False)
-            return self._name(
-                template,
-                [self.keys.values([view], [words[word]])[0][0] if word else "<none>" for (view, _), word in atoms],
-            )
+            return self._name(template, [value(view, word) for (view, _), word in atoms])
 
         return list(map(name, rows))
 
     def _name(self, template: Template, values: list[str]) -> str:
         return template.name(values)
 
-    def _read(self) -> NDArray:
-        """(rows, arity): which origins are in use, since templates differ in length."""
+    def _origins_in_use(self) -> NDArray:
+        """Return which origins (rows, arity) belong to an atom, since templates differ in length."""
         lengths = np.array([len(template.atoms) for template in self.templates], np.int64)
-        return np.arange(self.keys.arity) < lengths[self._slots, None]
+        return np.arange(self.keys.arity) < lengths[self._template_of, None]
 
     def state(self) -> dict[str, NDArray]:
-        numbers = {"slots": self._slots, "origins": self._origins[self._read()]}
-        arrays = {name: narrowed(part) for name, part in numbers.items()}
-        return (
-            arrays
-            | {"words": array_of_json(list(self._words), compact=True)}
-            | (self.usual.state() if self.usual else {})
-        )
+        """Return the arrays from which `restore` gives a featurizer with the same templates these rows."""
+        arrays = {
+            "slots": narrowed(self._template_of),
+            "origins": narrowed(self._origins[self._origins_in_use()]),
+            "words": array_of_json(list(self._words), compact=True),
+        }
+        return arrays if self.usual is None else arrays | self.usual.state()
 
     def restore(self, arrays: Mapping[str, NDArray]) -> None:
-        words, self.usual = json_of_array(arrays["words"]), self.usual and UsualTags.restore(arrays)
+        if self.usual is not None:
+            self.usual = UsualTags.restore(arrays)
+        words = json_of_array(arrays["words"])
         self._words = {word: number for number, word in enumerate(words)}
-        self._slots = arrays["slots"].astype(np.int16)
-        self._origins = np.zeros((len(self._slots), self.keys.arity), np.int32)
-        self._origins[self._read()] = arrays["origins"]
-        self.vocabulary = Vocabulary(self.keys.of_origins(self._slots, self._origins, words))
+        self._template_of = arrays["slots"].astype(np.int16)
+        self._origins = np.zeros((len(self._template_of), self.keys.arity), np.int32)
+        self._origins[self._origins_in_use()] = arrays["origins"]
+        self.vocabulary = Vocabulary(self.keys.of_origins(self._template_of, self._origins, words))
 
 
 class AttributeFeaturizer(Featurizer):
-    """For features that the user names: each name is the word of a one-token sentence.
+    """For features that the user names: one template reads each name as a word.
 
     With `stretch`, a feature's values are divided by the largest that it had in the data that introduced it.
     """
 
     def __init__(self, buckets: int | None, stretch: bool) -> None:
-        super().__init__([Template(((View(Source(0)), 0),))], {}, buckets)
+        super().__init__([Template(((View(ColumnRef(0)), 0),))], {}, buckets)
         self.stretch = stretch
         self.scales = np.zeros(0, np.float32)
 
@@ -226,7 +247,7 @@ class AttributeFeaturizer(Featurizer):
         self.scales = np.where(scales > 0, scales, new)
 
     def sketch(self, texts: Iterable[Text]) -> Sketch:
-        return super().sketch(_as_words(text.attributes.names) for text in texts if text.attributes)
+        return super().sketch(_as_words(text.attributes.names) for text in texts if text.attributes is not None)
 
     def keeping(self, rows: NDArray) -> Featurizer:
         kept = super().keeping(rows)
@@ -243,6 +264,12 @@ class AttributeFeaturizer(Featurizer):
     def restore(self, arrays: Mapping[str, NDArray]) -> None:
         super().restore(arrays)
         self.scales = arrays["scales"]
+
+
+def _hashed_rows(keys: NDArray, buckets: int) -> NDArray:
+    """Return a row from 1 to `buckets` for each key: its upper 32 bits, as a fraction, times `buckets`."""
+    half = np.uint64(32)
+    return ((keys.view(np.uint64) >> half) * np.uint64(buckets) >> half) + 1
 
 
 def _as_words(names: Column) -> Text:

@@ -27,6 +27,8 @@ class Lexicon:
 
 @dataclass(frozen=True)
 class Function:
+    """A function of the user's, whose failure names the word."""
+
     name: str
     function: Any
 
@@ -38,38 +40,46 @@ class Function:
 
 
 def own_transforms(given: Mapping[str, Any] | None, normalized: bool = False) -> dict[str, Transform]:
-    """Each value is a function, a mapping of words, a collection of words, or the path of a file with either.
+    """Return the user's transforms by name. With `normalized`, their words are listed in NFC.
 
-    With `normalized`, words are listed in NFC.
+    Each given value is a function, a mapping of words, a collection of words, or the path of a file with either.
     """
     transforms: dict[str, Transform] = {}
-    for name, source in (given or {}).items():
+    for name, definition in (given or {}).items():
         if not re.fullmatch(r"\w+", str(name)) or transform_named(name):
             raise InputError(f"a transform's name must be one word that no built-in transform has, got {name!r}")
-        if isinstance(source, Lexicon | Function):
-            transforms[name] = source
-        elif callable(source):
-            transforms[name] = Function(name, source)
-        elif isinstance(source, str | PathLike):
-            transforms[name] = Lexicon(_read(source))
-        elif isinstance(source, Mapping):
-            transforms[name] = Lexicon({str(word): str(value) for word, value in source.items()})
-        elif isinstance(source, Iterable):
-            transforms[name] = Lexicon(dict.fromkeys(sorted(map(str, source)), "listed"))
+        if isinstance(definition, Lexicon | Function):
+            transforms[name] = definition
+        elif callable(definition):
+            transforms[name] = Function(name, definition)
+        elif isinstance(definition, str | PathLike):
+            transforms[name] = Lexicon(_read(definition))
+        elif isinstance(definition, Mapping):
+            transforms[name] = Lexicon({str(word): str(value) for word, value in definition.items()})
+        elif isinstance(definition, Iterable):
+            transforms[name] = Lexicon(dict.fromkeys(sorted(map(str, definition)), "listed"))
         else:
-            raise InputError(f"transform {name!r} must be a function, a word list, a mapping or a file; got {source!r}")
+            raise InputError(
+                f"transform {name!r} must be a function, a word list, a mapping or a file; got {definition!r}"
+            )
         if normalized and isinstance(lexicon := transforms[name], Lexicon):
             transforms[name] = lexicon.in_nfc()
     return transforms
 
 
+def _separator(lines: list[str]) -> str:
+    """Return a tab if any line has one, else a semicolon or a comma if all have one, else a space."""
+    if any("\t" in line for line in lines):
+        return "\t"
+    return next((mark for mark in ";," if all(mark in line for line in lines)), " ")
+
+
 def _read(path: Any) -> dict[str, str]:
-    """Lines hold words, or a word and its value, or a Brown cluster as `bits word count`."""
+    """Return a file's entries. Lines hold words, a word and its value, or a Brown cluster as `bits word count`."""
     lines = {number: text for number, line in enumerate(read_lines(path), 1) if (text := line.strip(" \t\r\n,;"))}
     if not lines:
         raise InputError(f"{path} holds no words")
-    marks = [mark for mark in ";," if all(mark in line for line in lines.values())]
-    separator = "\t" if any("\t" in line for line in lines.values()) else [*marks, " "][0]
+    separator = _separator(list(lines.values()))
     rows = {
         number: [cell.strip(' "') or cell for cell in line.split(separator) if cell] for number, line in lines.items()
     }

@@ -11,7 +11,7 @@ MAX_TEMPLATES = 2000
 
 
 def _ngrams(view: str, size: int, first: int, last: int) -> list[str]:
-    """Every run of `size` adjacent positions from offset `first` to `last`."""
+    """Return a template for every run of `size` adjacent positions from offset `first` to `last`."""
     runs = (range(start, start + size) for start in range(first, last - size + 2))
     return [" ".join(f"{view}[{offset}]" for offset in run) for run in runs]
 
@@ -65,7 +65,7 @@ PRESETS: dict[str, Callable[[int], list[str]]] = {
 
 
 def _entries(features: str | Sequence[str]) -> dict[str, str]:
-    """The templates and presets that `features` lists, by their place."""
+    """Return the templates and presets that `features` lists, each under its place as an error would name it."""
     if not isinstance(features, str) or features in PRESETS:
         listed = [features] if isinstance(features, str) else features
         return {f"features[{at}]: ": entry for at, entry in enumerate(listed)}
@@ -90,7 +90,7 @@ def check_templates(features: str | Sequence[str]) -> None:
 def templates_for(
     features: str | Sequence[str], columns: int, own: Collection[str] = (), hashed: bool = False
 ) -> list[Template]:
-    """Expand a preset's name, the path of a template file, or a list of templates and presets.
+    """Return the templates of a preset's name, a template file's path, or a list of templates and presets.
 
     A `hashed` model holds no words, so its presets do without the usual tags.
     """
@@ -101,7 +101,7 @@ def templates_for(
     for place, entry in entries.items():
         try:
             texts = [entry]
-            if entry in list(PRESETS):
+            if isinstance(entry, str) and entry in PRESETS:
                 texts = [text for text in PRESETS[entry](columns) if not (hashed and "usual" in text)]
             templates += [Template.parse(text, columns, own) for text in texts]
         except InputError as error:
@@ -109,6 +109,7 @@ def templates_for(
     if len(templates) > MAX_TEMPLATES:
         raise InputError(f"{columns} input columns make {len(templates):,} templates; the limit is {MAX_TEMPLATES:,}")
     # Transitions, CRF++'s lone B, are always there.
-    if not (templates := [template for template in dict.fromkeys(templates) if template.atoms or not template.paired]):
+    templates = [template for template in dict.fromkeys(templates) if template.atoms or not template.paired]
+    if not templates:
         raise InputError("features holds no template that reads the input; give at least one")
     return templates

@@ -27,4 +27,5 @@ class Sketch:
         _count(self._counts, self._buckets(keys).ravel())
 
     def may_reach(self, keys: NDArray, count: int) -> NDArray:
+        """Return whether each key may have been added `count` times."""
         return self._counts[self._buckets(keys)] >= min(count, 255)

@@ -21,8 +21,8 @@ _NAMED = {"word": 0, "usual": USUAL}
 _MACRO = re.compile(r"%x\[\s*([+-]?\d{1,9})\s*,\s*(\d{1,9})\s*\]")
 
 
-class Source(NamedTuple):
-    """A column. With a `mention`, each token has that column's cell at `offset` from another mention of its word."""
+class ColumnRef(NamedTuple):
+    """An input column. With a `mention`, a token reads it at `offset` from another mention of its word."""
 
     column: int
     mention: int = 0
@@ -30,21 +30,22 @@ class Source(NamedTuple):
 
 
 class View(NamedTuple):
-    """A source, seen through a chain of transforms."""
+    """A column, seen through a chain of transforms."""
 
-    source: Source
+    ref: ColumnRef
     transforms: tuple[str, ...] = ()
 
     def at(self, offset: int) -> str:
-        """As a template spells it."""
-        column, mention, shift = self.source
+        """Return the view at `offset` from the token, as a template spells it."""
+        column, mention, shift = self.ref
         name = next((name for name, number in _NAMED.items() if number == column), f"col{column}")
-        return f"{'.'.join((name, *self.transforms))}[{offset + shift}]" + f"@{mention}" * bool(mention)
+        atom = f"{'.'.join((name, *self.transforms))}[{offset + shift}]"
+        return f"{atom}@{mention}" if mention else atom
 
 
 @dataclass(frozen=True)
 class Template:
-    """A conjunction of views at offsets from the token; with none, the bias.
+    """A conjunction of `atoms`, each a view and its offset from the token; with none, the bias.
 
     A `paired` template scores the pair of previous and current tag. `line` is its text, if it came from CRF++.
     """
@@ -54,7 +55,9 @@ class Template:
     line: str = ""
 
     def __str__(self) -> str:
-        atoms = [PREVIOUS_TAG] * self.paired + [view.at(offset) for view, offset in self.atoms]
+        atoms = [view.at(offset) for view, offset in self.atoms]
+        if self.paired:
+            atoms.insert(0, PREVIOUS_TAG)
         return self.line or " ".join(atoms) or "bias"
 
     @property
@@ -63,7 +66,7 @@ class Template:
         return _MACRO.sub("%x", str(self))
 
     def name(self, values: list[str]) -> str:
-        """The name of the feature that has these values."""
+        """Return the name of the feature that has these values."""
         if self.line:
             remaining = iter(values)
             return _MACRO.sub(lambda _: next(remaining), self.line)
@@ -99,7 +102,7 @@ def check_crfpp(text: str) -> None:
 def _parse_crfpp(line: str) -> Template:
     if "%" in _MACRO.sub("", line) or not line.isprintable():
         raise InputError("a CRF++ macro is written %x[row,column]")
-    atoms = tuple((View(Source(int(column))), int(row)) for row, column in _MACRO.findall(line))
+    atoms = tuple((View(ColumnRef(int(column))), int(row)) for row, column in _MACRO.findall(line))
     return Template(atoms, line[0] == "B", line)
 
 
@@ -109,8 +112,11 @@ def _parse_own(words: list[str]) -> Template:
         if match := _ATOM.fullmatch(word):
             column = _NAMED[match[1]] if match[1] in _NAMED else int(match[1][3:])
             offset, mention = int(match[3]), int(match[4] or 0)
-            source = Source(column, mention, offset if mention else 0)
-            atoms.append((View(source, tuple(match[2].split(".")[1:])), offset - source.offset))
+            transforms = tuple(match[2].split(".")[1:])
+            if mention:  # the offset then counts from the mention
+                atoms.append((View(ColumnRef(column, mention, offset), transforms), 0))
+            else:
+                atoms.append((View(ColumnRef(column), transforms), offset))
         elif word not in ("bias", PREVIOUS_TAG):
             raise InputError(
                 f"cannot read {word!r}; write column.transform[offset], as in 'word.suffix3[0]' or 'col1[-1]'"
@@ -122,7 +128,7 @@ def _check(template: Template, columns: int, own: Collection[str]) -> None:
     if len(template.atoms) > MAX_ATOMS:
         raise InputError(f"it joins {len(template.atoms)} values; the limit is {MAX_ATOMS}")
     for view, offset in template.atoms:
-        column, _, shift = view.source
+        column, _, shift = view.ref
         if column >= columns:
             raise InputError(f"it reads column {column}, counted from 0, but tokens have {columns} input column(s)")
         if abs(offset + shift) > MAX_OFFSET:

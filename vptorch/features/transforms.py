@@ -18,8 +18,10 @@ class _Classes(dict[int, str]):
         category = unicodedata.category(chr(point))
         if category in ("Lo", "Lm"):  # letters without case: the script tells kanji from kana, for example
             label = "<" + unicodedata.name(chr(point), "letter").split()[0].split("-")[0][:4] + ">"
-        else:
-            label = {"Lu": "A", "Lt": "A", "Ll": "a"}.get(category, {"N": "0", "M": ""}.get(category[0], chr(point)))
+        elif category[0] == "L":
+            label = "a" if category == "Ll" else "A"
+        else:  # numbers are 0, and marks belong to the letter before them
+            label = {"N": "0", "M": ""}.get(category[0], chr(point))
         self[point] = label
         return label
 
@@ -53,6 +55,7 @@ TRANSFORMS: dict[str, Transform] = {
 
 
 def transform_named(name: str) -> Transform | None:
+    """Return the built-in transform with that name, if there is one."""
     if affix := re.fullmatch(r"(prefix|suffix)([1-9]\d*)", name):
         length = int(affix[2])
         return itemgetter(slice(length) if affix[1] == "prefix" else slice(-length, None))

@@ -25,50 +25,67 @@ NEW = "<new>"  # the value of a word that training did not have
 _zeros = TRANSFORMS["zeros"]
 
 
-def _plain(words: Iterable[str]) -> Iterable[str]:
+def _normalised(words: Iterable[str]) -> Iterable[str]:
     return map(_zeros, map(str.lower, words))
 
 
 def _words(text: Text) -> Column:
-    return Column(list(_plain(text.columns[0].values)), text.columns[0].codes)
+    """Return the normalised words. Several of the values may be equal."""
+    return Column(list(_normalised(text.columns[0].values)), text.columns[0].codes)
 
 
 def _kind(tag: str) -> str:
-    return (split_tag(tag) or ("", ""))[1] or tag
+    """Return a span tag's type, and any other tag as it is."""
+    _, kind = split_tag(tag) or ("", "")
+    return kind or tag
 
 
 def _folds(text: Text, words: Column) -> NDArray:
-    """The fold of each token's sentence: (tokens,)."""
-    offsets, totals = text.offsets, np.zeros(text.tokens + 1, np.int64)
+    """Return the fold (tokens,) of each token's sentence, which follows from the sum of its words' hashes."""
+    totals = np.zeros(text.tokens + 1, np.int64)
     hashes(words.values)[words.codes].cumsum(out=totals[1:])
-    return (np.diff(totals[offsets]) % FOLDS).repeat(np.diff(offsets))
+    return (np.diff(totals[text.offsets]) % FOLDS).repeat(np.diff(text.offsets))
+
+
+def _amounts(text: Text) -> NDArray:
+    """Return how often each token counts (tokens,). Those of the lightest sentence that counts at all count once."""
+    if text.weights is None:
+        return np.ones(text.tokens)
+    weights = text.weights.astype(np.float64)
+    return (weights / weights[weights > 0].min()).repeat(np.diff(text.offsets))
 
 
 def _summed(keys: NDArray, amounts: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the distinct keys, and the sum of each one's amounts."""
     distinct, places = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(places, amounts, len(distinct))
 
 
+def _joined(sums: list[tuple[NDArray, NDArray]]) -> tuple[NDArray, NDArray]:
+    keys, amounts = zip(*sums, strict=True)
+    return np.concatenate(keys), np.concatenate(amounts)
+
+
 def _count(texts: Iterable[Text]) -> tuple[list[str], list[str], NDArray, NDArray]:
-    """The words and the kinds of tag, their sorted pairs as `word * MAX_TAGS + kind`, and counts (pairs, folds)."""
-    names, kinds = (defaultdict[str, int](count().__next__) for _ in range(2))
+    """Return words, kinds of tag, their sorted pairs as `word * MAX_TAGS + kind`, and counts (pairs, folds)."""
+    word_numbers: dict[str, int] = defaultdict(count().__next__)
+    kind_numbers: dict[str, int] = defaultdict(count().__next__)
     sums = [(np.zeros(0, np.int64), np.zeros(0))]
     for text in texts:
         assert text.tags is not None
-        words, tags, amounts = _words(text), text.tags.codes, np.ones(text.tokens)
-        if text.weights is not None:  # the lightest sentence that counts at all counts once
-            weights = text.weights.astype(np.float64)
-            amounts = (weights / weights[weights > 0].min()).repeat(np.diff(text.offsets))
-        word = np.array([names[name] for name in words.values], np.int64)[words.codes]
-        kind = np.array([-1 if tag == UNKNOWN else kinds[_kind(tag)] for tag in text.tags.values], np.int64)[tags]
+        words, tags, amounts = _words(text), text.tags, _amounts(text)
+        word = np.array([word_numbers[value] for value in words.values], np.int64)[words.codes]
+        kind = np.array([-1 if tag == UNKNOWN else kind_numbers[_kind(tag)] for tag in tags.values], np.int64)
+        kind = kind[tags.codes]
         keys, counted = (word * MAX_TAGS + kind) * FOLDS + _folds(text, words), (kind >= 0) & (amounts > 0)
         sums.append(_summed(keys[counted], amounts[counted]))
+        # Merging whenever the total has doubled bounds both the memory and the time.
         if len(sums) > 2 and sum(len(keys) for keys, _ in sums) > 2 * len(sums[0][0]):
-            sums = [_summed(*map(np.concatenate, zip(*sums, strict=True)))]
-    keys, amounts = map(np.concatenate, zip(*sums, strict=True))
+            sums = [_summed(*_joined(sums))]
+    keys, amounts = _joined(sums)
     pairs, pair = np.unique(keys // FOLDS, return_inverse=True)
     counts = np.bincount(pair * FOLDS + keys % FOLDS, amounts, len(pairs) * FOLDS)
-    return list(names), list(kinds), pairs, counts.reshape(-1, FOLDS)
+    return list(word_numbers), list(kind_numbers), pairs, counts.reshape(-1, FOLDS)
 
 
 class UsualTags:
@@ -84,22 +101,23 @@ class UsualTags:
 
     def add_corpus(self, texts: Iterable[Text], min_count: int) -> None:
         """Fill in the entries that are still open. Those from earlier data stay, since weights depend on them."""
-        names, kinds, pairs, counts = _count(texts)
+        words, kinds, pairs, counts = _count(texts)
         if not len(pairs):
             return
         self.values += sorted(set(kinds) - set(self.values))
         kind = Column(kinds, pairs % MAX_TAGS).numbered(self.values)
         numbers, firsts, word = np.unique(pairs // MAX_TAGS, return_index=True, return_inverse=True)
-        evidence = counts @ (1 - np.eye(FOLDS, FOLDS + 1))  # as the table's columns have it
+        evidence = counts @ (1 - np.eye(FOLDS, FOLDS + 1))  # without each fold, then with all
         leading = evidence == np.maximum.reduceat(evidence, firsts)[word]
         enough = np.add.reduceat(evidence, firsts) >= min_count
-        entries = np.maximum.reduceat(leading * kind[:, None], firsts) * enough
+        entries = np.where(enough, np.maximum.reduceat(np.where(leading, kind[:, None], 0), firsts), 0)
         numbers, entries = numbers[entries.any(1)], entries[entries.any(1)]
-        rows = [self.rows.setdefault(names[number], len(self.rows) + 1) for number in numbers.tolist()]
+        rows = [self.rows.setdefault(words[number], len(self.rows) + 1) for number in numbers.tolist()]
         self.table = np.pad(self.table, ((0, len(self.rows) + 1 - len(self.table)), (0, 0)))
         self.table[rows] = np.where(self.table[rows] > 0, self.table[rows], entries)
 
     def __call__(self, text: Text, held_out: bool) -> Column:
+        """Return each token's usual tag. With `held_out`, the fold of its own sentence does not count."""
         words = _words(text)
         rows = np.array([self.rows.get(word, 0) for word in words.values], np.int64)[words.codes]
         entries = self.table[rows, _folds(text, words) if held_out else FOLDS]
@@ -109,8 +127,10 @@ class UsualTags:
         return self.values[self.table[self.rows.get(_zeros(word.lower()), 0), FOLDS]]
 
     def copy(self, only: Iterable[str] | None = None) -> UsualTags:
-        """With all its words, or `only` those that it has of these."""
-        words = list(self.rows) if only is None else [word for word in dict.fromkeys(_plain(only)) if word in self.rows]
+        """Return a copy with all words, or with `only` those of the given ones that it has."""
+        words = list(self.rows)
+        if only is not None:
+            words = [word for word in dict.fromkeys(_normalised(only)) if word in self.rows]
         return UsualTags(words, self.values, self.table[[0, *map(self.rows.__getitem__, words)]])
 
     def state(self) -> dict[str, NDArray]:

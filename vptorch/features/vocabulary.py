@@ -1,6 +1,7 @@
 """Maps from 64-bit feature keys to rows of the weight table.
 
-The hash tables are in Numba: sorting or searching the keys with torch takes ten times as long.
+It is a hash table with linear probing: `table` holds rows, 0 where it is free, and `row_keys` holds each row's key.
+Sorting or searching the keys in place of it takes ten times as long.
 """
 
 import numba
@@ -14,55 +15,57 @@ AHEAD = 12  # keys between asking for an entry and needing it
 
 
 @inlined
-def _home(key: int, last: int) -> int:
-    return (key >> 24) & last
+def _home(key: int, mask: int) -> int:
+    """Return the place where the search for a key begins."""
+    return (key >> 24) & mask
 
 
 @inlined
-def _probe(slots: NDArray, known: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
-    """The place of a key in `slots`, and its row, which is 0 if the place is free."""
-    last, key = len(slots) - 1, keys[template, item]
-    prefetch(slots, _home(keys[template, min(item + AHEAD, keys.shape[1] - 1)], last))
-    place = _home(key, last)
-    row = slots[at(place)]
-    while (row != 0) & (known[np.uint32(row)] != key):
-        place = (place + 1) & last
-        row = slots[at(place)]
+def _probe(table: NDArray, row_keys: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
+    """Return the place of a key in `table`, and its row, which is 0 if the place is free."""
+    mask, key = len(table) - 1, keys[template, item]
+    prefetch(table, _home(keys[template, min(item + AHEAD, keys.shape[1] - 1)], mask))
+    place = _home(key, mask)
+    row = table[at(place)]
+    while (row != 0) & (row_keys[np.uint32(row)] != key):
+        place = (place + 1) & mask
+        row = table[at(place)]
     return place, row
 
 
 @kernel
-def _find(slots: NDArray, known: NDArray, keys: NDArray, rows: NDArray, first: int, stop: int) -> None:
-    found, last = np.empty(stop - first, np.int32), len(slots) - 1
+def _find(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, first: int, stop: int) -> None:
+    """Fill `rows` for the items from `first` up to `stop`."""
+    found, mask = np.empty(stop - first, np.int32), len(table) - 1
     for template in range(len(keys)):
         for item in range(first, stop):  # in a pass of their own, the cache misses overlap
-            found[at(item - first)] = slots[at(_home(keys[template, at(item)], last))]
+            found[at(item - first)] = table[at(_home(keys[template, at(item)], mask))]
         for item in range(first, stop):
             row = found[at(item - first)]
-            prefetch(known, found[at(min(item + AHEAD, stop - 1) - first)])
-            if (row != 0) & (known[at(row)] != keys[template, at(item)]):
-                row = _probe(slots, known, keys, template, item)[1]
+            prefetch(row_keys, found[at(min(item + AHEAD, stop - 1) - first)])
+            if (row != 0) & (row_keys[at(row)] != keys[template, at(item)]):
+                row = _probe(table, row_keys, keys, template, item)[1]
             rows[at(item), template] = row
 
 
 @parallel_kernel
-def _find_parallel(slots: NDArray, known: NDArray, keys: NDArray, rows: NDArray, shares: int) -> None:
+def _find_parallel(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, shares: int) -> None:
     for share in numba.prange(shares):
-        _find(
-            slots, known, keys, rows, len(rows) * np.int64(share) // shares, len(rows) * (np.int64(share) + 1) // shares
-        )
+        first, stop = len(rows) * np.int64(share) // shares, len(rows) * (np.int64(share) + 1) // shares
+        _find(table, row_keys, keys, rows, first, stop)
 
 
 @kernel
-def _insert(slots: NDArray, known: NDArray, size: int, keys: NDArray, rows: NDArray, births: NDArray) -> int:
-    """Returns the new number of rows. Key 0 never gets one."""
-    first = size
+def _insert(table: NDArray, row_keys: NDArray, size: int, keys: NDArray, rows: NDArray, firsts: NDArray) -> int:
+    """Fill `rows` and `firsts` as `Vocabulary.add` does, and return the new number of rows. Key 0 never gets one."""
+    old_size = size
     for template in range(len(keys)):
         for item in range(len(rows)):
-            place, row = _probe(slots, known, keys, template, item)
+            place, row = _probe(table, row_keys, keys, template, item)
             if row == 0 and keys[template, item] != 0:
                 row = size
-                slots[place], known[row], births[row - first] = row, keys[template, item], item * len(keys) + template
+                table[place], row_keys[row] = row, keys[template, item]
+                firsts[row - old_size] = item * len(keys) + template
                 size += 1
             rows[item, template] = row
     return size
@@ -80,24 +83,24 @@ class Vocabulary:
     @property
     def keys(self) -> NDArray:
         """The keys of rows 1 and up."""
-        return self._known[1 : self._size]
+        return self._row_keys[1 : self._size]
 
     def _rebuild(self, keys: NDArray, spare: int) -> None:
         capacity = 1 << (len(keys) + spare + 1).bit_length()
-        self._known, self._slots, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int32), 1
+        self._row_keys, self._table, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int32), 1
         self.add(keys[None], np.empty((len(keys), 1), np.int32))
 
     def look_up(self, keys: NDArray, rows: NDArray) -> None:
         """Fill `rows` (items, templates), int32, for `keys` (templates, items)."""
         if (shares := share_count(len(rows), 4 * keys.size)) == 1:
-            _find(self._slots, self._known, keys, rows, 0, len(rows))
+            _find(self._table, self._row_keys, keys, rows, 0, len(rows))
         else:
-            in_parallel(_find_parallel, self._slots, self._known, keys, rows, shares)
+            in_parallel(_find_parallel, self._table, self._row_keys, keys, rows, shares)
 
     def add(self, keys: NDArray, rows: NDArray) -> NDArray:
-        """`look_up`, giving new keys new rows. Returns where each new row first stands in the flattened `rows`."""
-        if self._size + keys.size > len(self._known):
+        """`look_up`, giving new keys new rows. Return where each new row first stands in the flattened `rows`."""
+        if self._size + keys.size > len(self._row_keys):
             self._rebuild(self.keys, 2 * keys.size)
-        before, births = self._size, np.empty(keys.size, np.int64)
-        self._size = _insert(self._slots, self._known, before, keys, rows, births)
-        return births[: self._size - before].copy()
+        old_size, firsts = self._size, np.empty(keys.size, np.int64)
+        self._size = _insert(self._table, self._row_keys, old_size, keys, rows, firsts)
+        return firsts[: self._size - old_size].copy()
