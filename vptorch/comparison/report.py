@@ -18,20 +18,28 @@ tr > :first-child { text-align: left }
 """
 
 
-def _name(results: dict[str, Any]) -> str:
+def _metric_name(results: dict[str, Any]) -> str:
     return "F1" if results["metric"] == "f1" else "accuracy"
 
 
+def _test_cells(test: dict[str, Any] | None) -> list[str]:
+    """Return the difference from the first system, and its p-value."""
+    if test is None:
+        return ["", ""]
+    return [f"{100 * test['difference']:+.2f}", "<0.001" if test["p"] < 0.001 else f"{test['p']:.3f}"]
+
+
 def summary_rows(results: dict[str, Any]) -> list[list[str]]:
-    rows = [["system", _name(results), "vs first", "p", "set-up s", "training s", "tokens/s", "peak MB", "model MB"]]
+    """Return a heading, and a row of figures for each system."""
+    metric = _metric_name(results)
+    rows = [["system", metric, "vs first", "p", "set-up s", "training s", "tokens/s", "peak MB", "model MB"]]
     for system in results["systems"]:
-        test, spread = system["against_first"], system["spread"]
+        spread = system["spread"]
         rows.append(
             [
                 system["name"],
                 f"{100 * system['mean']:.2f}" + ("" if spread is None else f" ± {100 * spread:.2f}"),
-                f"{100 * test['difference']:+.2f}" if test else "",
-                ("<0.001" if test["p"] < 0.001 else f"{test['p']:.3f}") if test else "",
+                *_test_cells(system["against_first"]),
                 f"{system['setup_seconds']:.1f}",
                 f"{system['training_seconds']:.1f}",
                 f"{system['tokens_per_second']:,.0f}",
@@ -49,7 +57,7 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def _plot(results: dict[str, Any]) -> str:
-    """Validation scores against the logarithm of training time, a line per run."""
+    """Return an SVG plot of validation scores against the logarithm of training time, with a line per run."""
     curves = [
         (number, [(math.log10(max(seconds, 1e-3)), 100 * score) for seconds, score in run["curve"]])
         for number, system in enumerate(results["systems"])
@@ -91,37 +99,41 @@ def _plot(results: dict[str, Any]) -> str:
             f'<text x="680" y="{32 + 22 * number}"><tspan fill="{colour}">■</tspan> {escape(system["name"])}</text>'
         )
     parts.append('<text x="360" y="364" text-anchor="middle">seconds of training</text>')
-    parts.append(
-        f'<text transform="translate(14 170) rotate(-90)" text-anchor="middle">validation {_name(results)}</text>'
-    )
+    title = f"validation {_metric_name(results)}"
+    parts.append(f'<text transform="translate(14 170) rotate(-90)" text-anchor="middle">{title}</text>')
     return f'<svg viewBox="0 0 960 372" width="960" role="img" aria-label="Score against time">{"".join(parts)}</svg>'
 
 
+def _tag_cell(tag: str, gold: str) -> str:
+    style = ""
+    if tag != gold:
+        style = "wrong"
+    elif tag == "O":
+        style = "outside"
+    return f'<td class="{style}">{escape(tag)}</td>'
+
+
 def _sentence(example: dict[str, Any]) -> str:
+    """Return a table of a sentence's words, its gold tags and each system's tags."""
     gold, predicted = example["gold"], example["predicted"]
     differs = next(place for place, tags in enumerate(zip(*predicted.values(), strict=True)) if len(set(tags)) > 1)
     first = max(0, differs - 6)  # so that the difference shows without scrolling
     shown = slice(first, first + SHOWN_TOKENS)
 
     def row(name: str, tags: Iterable[str]) -> str:
-        kinds = (
-            ("wrong" if tag != right else "outside" if tag == "O" else "", tag)
-            for tag, right in zip(tags, gold[shown], strict=True)
-        )
-        return (
-            f"<tr><td>{escape(name)}</td>"
-            + "".join(f'<td class="{kind}">{escape(tag)}</td>' for kind, tag in kinds)
-            + "</tr>"
-        )
+        return f"<tr><td>{escape(name)}</td>{''.join(map(_tag_cell, tags, gold[shown]))}</tr>"
 
     words = "".join(f"<th>{escape(word)}</th>" for word in example["words"][shown])
     rows = row("gold", gold[shown]) + "".join(row(name, tags[shown]) for name, tags in predicted.items())
-    heading = f"sentence {example['sentence']}" + " …" * bool(first)
+    heading = f"sentence {example['sentence']}"
+    if first:
+        heading += " …"
     return f'<div class="scroll"><table class="sentence"><tr><th>{heading}</th>{words}</tr>{rows}</table></div>'
 
 
 def html_report(results: dict[str, Any]) -> str:
-    systems, name = results["systems"], _name(results)
+    """Return the page for the result of `summarise`."""
+    systems, name = results["systems"], _metric_name(results)
     kinds = sorted({kind for system in systems for kind in system["types"]})
     by_type = [["type", *(system["name"] for system in systems)]]
     by_type += [

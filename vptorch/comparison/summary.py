@@ -12,8 +12,11 @@ SHOWN_DISAGREEMENTS = 30
 COSTS = ("setup_seconds", "training_seconds", "tokens_per_second", "peak_bytes", "model_bytes")
 
 
+Run = dict[str, Any]  # a trial's run.json
+
+
 def paired_bootstrap(first: NDArray, other: NDArray) -> dict[str, Any]:
-    """The difference in mean F1, its 95% interval and a two-sided p-value, by resampling the sentences.
+    """Return the difference in mean F1, its 95% interval and a two-sided p-value, by resampling sentences.
 
     Both arrays are (seeds, sentences, 3), with the correct, found and gold counts of the same sentences.
     """
@@ -32,34 +35,35 @@ def paired_bootstrap(first: NDArray, other: NDArray) -> dict[str, Any]:
     return {"difference": float(observed), "interval": interval, "p": (as_far + 1) / (RESAMPLES + 1)}
 
 
-def summarise(runs: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+def _system_summary(seeds: list[Run], baseline: list[Run], metric: str) -> dict[str, Any]:
+    """Return one system's figures over its runs, and its test against the baseline's."""
+    scores, types = [run["scores"][metric] for run in seeds], [run["scores"].get("types", {}) for run in seeds]
+    counts = [np.array([run["counts"] for run in system]) for system in (baseline, seeds)]
+    costs = {cost: float(np.median([run[cost] for run in seeds])) for cost in COSTS}
+    costs["setup_seconds"] = float(max(run["setup_seconds"] for run in seeds))  # later runs find vectors cached
+    return {
+        "mean": float(np.mean(scores)),
+        "spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else None,
+        "against_first": None if seeds is baseline else paired_bootstrap(*counts),
+        "types": {
+            kind: float(np.mean([run.get(kind, {}).get("f1", 0) for run in types]))
+            for kind in sorted(set().union(*types))
+        },
+        **costs,
+        "runs": [{key: run[key] for key in ("seed", "folder", "device", "scores", "curve", *COSTS)} for run in seeds],
+    }
+
+
+def summarise(runs: dict[str, list[Run]]) -> dict[str, Any]:
+    """Return what results.json holds, from each system's runs. The first system is the baseline."""
     baseline = next(iter(runs.values()))
-    first, metric = baseline[0], "f1" if "f1" in baseline[0]["scores"] else "accuracy"
+    first = baseline[0]
+    metric = "f1" if "f1" in first["scores"] else "accuracy"
     systems = []
     for name, seeds in runs.items():
         if any(run["gold"] != first["gold"] or metric not in run["scores"] for run in seeds):
             raise InputError(f"{name!r} was scored on other data or tags than the first system")
-        scores, types = [run["scores"][metric] for run in seeds], [run["scores"].get("types", {}) for run in seeds]
-        counts = [np.array([run["counts"] for run in system]) for system in (baseline, seeds)]
-        systems.append(
-            {
-                "name": name,
-                "mean": float(np.mean(scores)),
-                "spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else None,
-                "against_first": None if seeds is baseline else paired_bootstrap(*counts),
-                "types": {
-                    kind: float(np.mean([run.get(kind, {}).get("f1", 0) for run in types]))
-                    for kind in sorted(set().union(*types))
-                },
-                **{
-                    cost: float((np.max if cost == "setup_seconds" else np.median)([run[cost] for run in seeds]))
-                    for cost in COSTS
-                },
-                "runs": [
-                    {key: run[key] for key in ("seed", "folder", "device", "scores", "curve", *COSTS)} for run in seeds
-                ],
-            }
-        )
+        systems.append({"name": name} | _system_summary(seeds, baseline, metric))
     disagreements = []
     for number, (words, gold) in enumerate(zip(first["words"], first["gold"], strict=True)):
         tags = {name: seeds[0]["predicted"][number] for name, seeds in runs.items()}
