@@ -12,7 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from vptorch.data.text import Column
-from vptorch.metrics import RankingMetrics, SpanF1
+from vptorch.metrics import Accuracy, RankingMetrics, SpanF1
+from vptorch.metrics.analysis import analyse
 from vptorch.metrics.spans import counts_by_sentence
 
 LABELS = ["O", *(f"{letter}-{kind}" for letter in "BIES" for kind in ("x", "creative-work"))]
@@ -116,6 +117,28 @@ def test_metrics_need_no_float64_on_the_device():
         ranking.update(np.array([0.5, 0.25]), np.array([0, 1]), [7, 7])
         figures = spans.figures() | ranking.figures()
     assert [(value.is_meta, value.dtype) for value in figures.values()] == [(True, torch.float32)] * 7
+
+
+def test_metrics_take_arrays_and_tensors_of_any_float_type():
+    preds, target = np.array([[1, 0, 2, 5]]), np.array([[1, 0, 0, -100]])
+    for convert in (np.asarray, torch.from_numpy):
+        assert SpanF1(LABELS)(convert(preds), target) == pytest.approx(2 / 3)
+    scores = torch.tensor([0.25, 0.5], dtype=torch.bfloat16, requires_grad=True)
+    assert RankingMetrics()(scores, torch.tensor([True, False]), ["q", "q"])["mrr"] == 0.5
+
+
+def test_metrics_refuse_what_they_would_miscount():
+    with pytest.raises(ValueError, match=r"one shape, got \(3, 1\) and \(3,\)"):
+        Accuracy()(torch.zeros(3, 1), torch.zeros(3))
+    with pytest.raises(ValueError, match=r"target\[1\] is no finite grade"):
+        RankingMetrics()([0.5, 0.25], [1, math.nan], [7, 7])
+
+
+@pytest.mark.parametrize("scheme", ["IOB2", "plain"])
+def test_counts_by_sentence_agree_with_the_scores_across_unicode_forms(scheme):
+    gold, predicted, offsets = Column.of(["B-\u00e9"]), Column.of(["B-e\u0301"]), np.array([0, 1])
+    assert analyse(gold, predicted, offsets, scheme=scheme)["accuracy"] == 1
+    assert counts_by_sentence(gold, predicted, offsets, scheme).tolist() == [[1, 1, 1]]
 
 
 def test_counts_by_sentence_read_types_without_a_prefix_as_spans():

@@ -1,10 +1,13 @@
 """`vptorch score`: conlleval's input and report, and whatever else `predict` writes."""
 
-from argparse import ArgumentParser
-from typing import Any
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from vptorch.cli.common import add_analysis_options, add_reader_options, figures_line, print_analysis, reader_of
 from vptorch.errors import InputError, check_choice
+
+if TYPE_CHECKING:  # NumPy is imported only after the options are read, so that `--help` answers at once
+    from vptorch.data.table import Table
 
 
 def main(arguments: list[str]) -> None:
@@ -31,13 +34,14 @@ def main(arguments: list[str]) -> None:
         _score_tags(table, options)
 
 
-def _score_tags(table: Any, options: Any) -> None:
+def _score_tags(table: "Table", options: Namespace) -> None:
     from vptorch.data.choosing import named_tags, numbered_names
     from vptorch.data.predictions import is_token, scored_columns
     from vptorch.data.spans import SCHEMES, check_flat, mark_spans
     from vptorch.metrics.analysis import analyse, conlleval_report
 
-    check_choice("scheme", scheme := options.scheme, ("auto", "plain", *SCHEMES))
+    scheme = options.scheme
+    check_choice("scheme", scheme, ("auto", "plain", *SCHEMES))
     words, gold, predicted = scored_columns(table, options.gold)
     if options.tag_names is not None:
         gold, predicted = (named_tags(tags, numbered_names(options.tag_names), table) for tags in (gold, predicted))
@@ -49,7 +53,9 @@ def _score_tags(table: Any, options: Any) -> None:
         scheme = "plain"
     if scheme == "plain":  # only beside spans does conlleval count the starts of documents
         tokens = is_token(table).nonzero()[0]
-        words, gold, predicted = words and words.picked(tokens), gold.picked(tokens), predicted.picked(tokens)
+        gold, predicted = gold.picked(tokens), predicted.picked(tokens)
+        if words is not None:
+            words = words.picked(tokens)
     else:
         check_flat(gold.values, lambda tag: table.locate(gold.first(tag)))
         check_flat(predicted.values, lambda tag: table.locate(predicted.first(tag)))
@@ -57,27 +63,24 @@ def _score_tags(table: Any, options: Any) -> None:
     print_analysis(options, result, conlleval_report(result), [words, gold, predicted])
 
 
-def _score_rows(table: Any, options: Any) -> None:
-    """A classifier's labels, or a ranker's scores, which are never written as integers."""
-    import torch
+def _score_rows(table: "Table", options: Namespace) -> None:
+    """Score a classifier's labels, or a ranker's scores, which are never written as integers."""
+    import numpy as np
 
-    from vptorch.data.text import Column
-    from vptorch.metrics import RankingMetrics
     from vptorch.metrics.analysis import analyse
+    from vptorch.metrics.ranking import by_query, ranking_figures
 
-    queries, written = table.columns[1], table.columns[2].values
+    labels, queries, outputs = table.columns
     try:
-        gold, predicted = (column.renamed(map(float, column.values)) for column in table.columns[::2])
+        gold, predicted = (column.renamed(map(float, column.values)) for column in (labels, outputs))
     except ValueError as error:
         raise InputError(f"{table.source}: labels and predictions must both be numbers ({error})") from None
-    if "" not in queries.values and not all(value.lstrip("-").isdecimal() for value in written):
-        if options.confusion or options.errors:
-            raise InputError("a ranker predicts no labels, so it has no confusion table or list of errors")
-        metric = RankingMetrics()
-        scores, grades = (torch.tensor(column.cells(), dtype=torch.float64) for column in (predicted, gold))
-        metric.update(scores, grades, queries.codes)
-        figures, columns = {name: float(value) for name, value in metric.figures().items()}, list[Column]()
+    if "" in queries.values or all(value.lstrip("-").isdecimal() for value in outputs.values):
+        gold, predicted = (column.renamed(f"{value:.15g}" for value in column.values) for column in (gold, predicted))
+        figures = {"accuracy": analyse(gold, predicted, table.offsets, scheme="plain")["accuracy"]}
+    elif options.confusion or options.errors:
+        raise InputError("a ranker predicts no labels, so it has no confusion table or list of errors")
     else:
-        columns = [column.renamed(f"{value:.15g}" for value in column.values) for column in (gold, predicted)]
-        figures = {"accuracy": analyse(columns[0], columns[1], table.offsets, scheme="plain")["accuracy"]}
-    print_analysis(options, dict(figures), figures_line("score", figures), [None, *columns])
+        rows = by_query(np.array(predicted.cells()), np.array(gold.cells()), queries.codes)
+        figures = {name: float(values.mean()) for name, values in ranking_figures(*rows).items()}
+    print_analysis(options, dict(figures), figures_line("score", figures), [None, gold, predicted])

@@ -18,7 +18,7 @@ WIDEST_CONFUSION = 50  # tags; a larger table shows those with most errors
 def analyse(
     gold: Column, predicted: Column, offsets: NDArray, strict: bool = False, scheme: str = "auto"
 ) -> dict[str, Any]:
-    """Figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
+    """Return figures from 0 to 1, and counts. If the tags mark spans, there are span figures, overall and per type."""
     tags = column_in_nfc(Column.join([gold, predicted]))
     gold_tags, predicted_tags = tags.codes.reshape(2, -1)
     right = int((gold_tags == predicted_tags).sum())
@@ -30,10 +30,12 @@ def analyse(
     if scheme == "plain" or (scheme == "auto" and not mark_spans(tags.values)):
         return result
     reader, first = SpanReader(tags.values, spelling_of(tags.values, scheme)), boundaries(offsets, len(gold_tags))[:-1]
-    rules = None
+    strict_scheme = None
     if strict:
-        rules = scheme_of([(gold, offsets)]) if scheme == "auto" else scheme
-    counts = count_spans(reader(predicted_tags, first, rules), reader(gold_tags, first, rules), len(reader.types))
+        strict_scheme = scheme_of([(gold, offsets)]) if scheme == "auto" else scheme
+    counts = count_spans(
+        reader(predicted_tags, first, strict_scheme), reader(gold_tags, first, strict_scheme), len(reader.types)
+    )
 
     def figures(counts: NDArray) -> dict[str, float]:
         named = span_figures(counts) | dict(zip(("correct", "found", "gold"), counts, strict=True))
@@ -44,7 +46,7 @@ def analyse(
 
 
 def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
-    """Token counts by gold tag, then by predicted tag."""
+    """Return token counts by gold tag, then by predicted tag."""
     table: dict[str, dict[str, int]] = {}
     gold, predicted = column_in_nfc(gold), column_in_nfc(predicted)
     for (right, guess), count in sorted(Counter(zip(gold.cells(), predicted.cells(), strict=True)).items()):
@@ -53,18 +55,20 @@ def confusion(gold: Column, predicted: Column) -> dict[str, dict[str, int]]:
 
 
 def commonest_errors(words: Column | None, gold: Column, predicted: Column, count: int) -> list[dict[str, Any]]:
-    words = words or Column([""], np.zeros_like(gold.codes))
+    """Return the `count` commonest errors, each a word with its gold and its predicted tag."""
+    if words is None:
+        words = Column([""], np.zeros_like(gold.codes))
     gold, predicted = column_in_nfc(gold), column_in_nfc(predicted)
-    errors = Counter(
-        row for row in zip(words.cells(), gold.cells(), predicted.cells(), strict=True) if row[1] != row[2]
-    )
+    rows = zip(words.cells(), gold.cells(), predicted.cells(), strict=True)
+    errors = Counter((word, right, guess) for word, right, guess in rows if right != guess)
     return [
-        dict(zip(("word", "gold", "predicted", "count"), (*row, n), strict=True))
-        for row, n in errors.most_common(count)
+        {"word": word, "gold": right, "predicted": guess, "count": times}
+        for (word, right, guess), times in errors.most_common(count)
     ]
 
 
 def conlleval_report(result: dict[str, Any]) -> str:
+    """Return the result of `analyse` as conlleval prints it."""
     accuracy = f"accuracy: {100 * result['accuracy']:6.2f}%"
     if "types" not in result:
         return f"processed {result['tokens']} tokens; correct: {result['right_tokens']}.\n{accuracy}"
@@ -81,10 +85,12 @@ def conlleval_report(result: dict[str, Any]) -> str:
 
 
 def confusion_rows(table: dict[str, dict[str, int]]) -> list[list[Any]]:
+    """Return the result of `confusion` as rows to print, with a heading."""
     errors: Counter[str] = Counter()
     for right, row in table.items():
         for guess, count in row.items():
-            errors.update(dict.fromkeys((right, guess), count * (right != guess)))
+            wrong = 0 if right == guess else count  # a tag without errors is listed too
+            errors.update({right: wrong, guess: wrong})
     tags = sorted(tag for tag, _ in errors.most_common(WIDEST_CONFUSION))
     return [
         ["gold \\ predicted", *tags],

@@ -14,9 +14,8 @@ from vptorch.data.packing import boundaries, offsets_of
 from vptorch.data.spans import SCHEMES, SpanReader, check_flat, read_labels
 from vptorch.data.text import Column
 from vptorch.errors import InputError, check_choice, check_count
-from vptorch.metrics.ranking import ranking_figures
+from vptorch.metrics.ranking import by_query, ranking_figures
 from vptorch.metrics.spans import count_spans, span_figures
-from vptorch.ops.packing import group
 from vptorch.ops.precision import widest_float
 
 Indices = Tensor | NDArray
@@ -25,7 +24,11 @@ RANKING_UNITS = 1 << 36  # in a figure of 1. Whole numbers add up exactly on any
 
 
 def _array(numbers: Any) -> NDArray:
-    return numbers.numpy(force=True) if isinstance(numbers, Tensor) else np.asarray(numbers)
+    if not isinstance(numbers, Tensor):
+        return np.asarray(numbers)
+    if numbers.dtype == torch.bfloat16:  # NumPy lacks it
+        numbers = numbers.float()
+    return numbers.numpy(force=True)
 
 
 def _are_indices(tags: Tags) -> bool:
@@ -38,6 +41,7 @@ class _Figures(Metric):
     full_state_update = False
 
     def figures(self) -> dict[str, Tensor]:
+        """Return every figure by name, over all ranks, with the headline first."""
         with self.sync_context():
             return self._figures()
 
@@ -57,6 +61,10 @@ class Accuracy(_Figures):
         self.add_state("total", torch.tensor(0), "sum")
 
     def update(self, preds: Tensor, target: Tensor) -> None:
+        if preds.shape != target.shape:  # they would be broadcast
+            raise InputError(
+                f"preds and target must have one shape, got {tuple(preds.shape)} and {tuple(target.shape)}"
+            )
         self.right += (preds == target).sum()
         self.total += target.numel()
 
@@ -116,6 +124,7 @@ class SpanF1(Accuracy):
         self.spans += torch.from_numpy(added).to(self.device)
 
     def _pack_lists(self, preds: Any, target: Any) -> tuple[NDArray, NDArray, NDArray, SpanReader]:
+        """Return packed indices of the predicted and the gold tags, their offsets, and a reader for them."""
         lengths = list(map(len, target))
         if lengths != list(map(len, preds)) or any(isinstance(row, str | Tensor) for row in chain(preds, target)):
             raise InputError("preds and target must both be tensors, or both lists of equally long lists of tags")
@@ -130,6 +139,7 @@ class SpanF1(Accuracy):
         return codes[0], codes[1], offsets_of(lengths), reader
 
     def _pack_padded(self, preds: Any, target: Any, mask: Any) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the predicted and the gold indices at the positions that count, and their offsets."""
         shapes = [tuple(part.shape) for part in (preds, target, mask) if part is not None]
         fractional = preds.is_floating_point() if isinstance(preds, Tensor) else preds.dtype.kind == "f"
         if len(set(shapes)) > 1 or target.ndim not in (1, 2) or fractional:
@@ -177,21 +187,13 @@ class RankingMetrics(_Figures):
         self.add_state("sums", torch.zeros(3, dtype=torch.int64), "sum")
         self.add_state("queries", torch.tensor(0), "sum")
 
-    def update(self, preds: Any, target: Any, qid: Any = None, offsets: Tensor | None = None) -> None:
+    def update(self, preds: Any, target: Any, qid: Any = None, offsets: Indices | None = None) -> None:
         """Add whole queries: a score, a grade and a query id per row, in any order, or rows divided by `offsets`."""
-        device = self.device if widest_float(self.device) == torch.float64 else torch.device("cpu")
-        preds, target = torch.as_tensor(preds, device=device), torch.as_tensor(target, device=device)
+        preds, target = _array(preds), _array(target)
         if offsets is None:
-            queries = _array(qid)
-            if not preds.shape == target.shape == queries.shape == (len(preds),):
-                shapes = [tuple(part.shape) for part in (preds, target, queries)]
-                raise InputError(f"preds, target and qid must each have one value per row, got shapes {shapes}")
-            if preds.isnan().any():
-                raise InputError(f"preds[{int(preds.isnan().nonzero()[0])}] is NaN")
-            order, offsets = group(torch.from_numpy(np.unique(queries, return_inverse=True)[1]).to(device))
-            preds, target = preds[order], target[order]
-        sums = torch.stack(list(ranking_figures(preds, target, offsets.to(device), self.top_k).values())).sum(1)
-        self.sums += (sums * RANKING_UNITS).round().long().to(self.device)
+            preds, target, offsets = by_query(preds, target, _array(qid))
+        sums = [values.sum() for values in ranking_figures(preds, target, _array(offsets), self.top_k).values()]
+        self.sums += self.sums.new_tensor([round(total * RANKING_UNITS) for total in sums])
         self.queries += len(offsets) - 1
 
     def compute(self) -> dict[str, Tensor]:

@@ -17,7 +17,8 @@ class _Flat:
         self.__doc__ = f"`{score.__name__}` over all tokens."
 
     def __call__(self, y_true: Tags, y_pred: Tags, labels: Sequence[str] | None = None, **options: Any) -> Any:
-        options |= {} if labels is None else {"labels": labels}
+        if labels is not None:
+            options["labels"] = labels
         return self.score(list(chain(*y_true)), list(chain(*y_pred)), **options)
 
 
@@ -29,5 +30,5 @@ flat_classification_report = _Flat(metrics.classification_report)
 
 
 def sequence_accuracy_score(y_true: Tags, y_pred: Tags) -> float:
-    """The share of sentences without an error."""
+    """Return the share of sentences without an error."""
     return sum(list(gold) == list(guess) for gold, guess in zip(y_true, y_pred, strict=True)) / max(1, len(y_true))
