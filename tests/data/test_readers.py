@@ -1,10 +1,11 @@
 import gzip
 import re
+from pathlib import Path
 
 import datasets
 import numpy as np
 import pytest
-from helpers import CONLLU, written
+from helpers import CONLLU, SAMPLE, python, written
 from PIL import Image
 
 from vptorch import InputError, read_conll
@@ -136,3 +137,38 @@ def test_conll_sets_load_their_parquet_conversions(monkeypatch):
     assert calls == [(("eriktks/conll2002",), {"data_dir": "nl", "revision": "refs/convert/parquet"})]
     with pytest.raises(InputError, match="es or nl"):
         TaggingDataModule(dataset="eriktks/conll2002").examples("train")
+
+
+def test_a_file_with_only_a_byte_order_mark_is_empty():
+    Path("empty.txt").write_text("", "utf-8-sig")
+    with pytest.raises(InputError, match="holds no tokens"):
+        read_conll("empty.txt")
+
+
+def test_errors_name_several_files_in_their_order():
+    for name, content in {"a.txt": "a 1\n", "b.txt": "b 2\n"}.items():
+        Path(name).write_text(content)
+    with pytest.raises(InputError, match=r"^a\.txt, b\.txt: the tags are integers"):
+        read_conll(["a.txt", "b.txt", "a.txt"])
+
+
+def test_reading_features_and_scoring_import_no_torch():
+    Path("tags.txt").write_text("Oslo B-LOC B-LOC\nwins O B-LOC\n")
+    Path("ranks.txt").write_text("0 qid:1 1:2 0.5\n1 qid:1 1:3 0.25\n")
+    Path("classes.txt").write_text("0 1:2 0\n1 1:3 0\n")
+    script = f"""
+import sys, vptorch, vptorch.cli
+X, y = vptorch.read_conll({str(SAMPLE / "test.txt")!r})
+vptorch.cli.main(["score", "tags.txt", "--strict", "--confusion", "--errors"])
+vptorch.cli.main(["score", "ranks.txt"])
+vptorch.cli.main(["score", "classes.txt"])
+assert "numba" not in sys.modules
+
+from vptorch.data.sentences import text_of
+from vptorch.features.featurizer import Featurizer
+from vptorch.features.presets import templates_for
+assert Featurizer(templates_for(["auto", "mentions"], 1), {{}})(text_of(X, y), grow=True).ids.all()
+assert "torch" not in sys.modules
+"""
+    output = python("-c", script)
+    assert all(figure in output for figure in ("FB1:  66.67", "MAP 0.5000", "accuracy 50.00"))

@@ -2,11 +2,14 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from oracles import LETTERS, span_corpus, spans_of, write_spans
 
 from vptorch import InputError, Tagger
+from vptorch.data.sentences import text_of
+from vptorch.data.tagset import Tagset
 from vptorch.metrics import SpanF1
 from vptorch.nn import CRF
 
@@ -40,6 +43,19 @@ def test_tags_come_back_in_their_scheme(scheme, inner):
     found, gold = ({(n, *span) for n, row in enumerate(rows) for span in spans_of(row)} for rows in (predicted, y))
     assert tagger.score(X, y) == pytest.approx(2 * len(found & gold) / (len(found) + len(gold)))
     assert all(is_legal(row, scheme) for row in tagger.partial_fit(X[:5], y[:5], epochs=1).predict(X))
+
+
+@schemes
+@inner_schemes
+def test_states_decode_to_the_tags_that_they_encode(scheme, inner):
+    """Every legal sentence of up to four tokens, the empty one too, packed so that spans meet at sentence edges."""
+    rows = (row for length in range(5) for row in itertools.product(labels_of(scheme), repeat=length))
+    y = [list(row) for row in rows if is_legal(row, scheme)]
+    text = text_of(y, y)
+    tagset = Tagset.recognise([text], scheme, inner)
+    labels = tagset.decode(tagset.encode(text), text.offsets)
+    assert labels.dtype == np.int64
+    assert text.by_sentence([tagset.labels[label] for label in labels]) == y
 
 
 @schemes

@@ -149,6 +149,15 @@ def test_numbers_keep_their_precision_under_another_default_dtype():
     assert [text.vectors.item(), text.weights.item()] == pytest.approx([1.001] * 2)
 
 
+def test_vectors_and_weights_may_be_any_tensors():
+    numbers = torch.tensor([[0.5, 2.0]], dtype=torch.bfloat16, requires_grad=True)
+    text = text_of([["a"]], [["x"]], [numbers], numbers[:, 0])
+    assert (text.vectors.tolist(), text.weights.tolist()) == ([[0.5, 2.0]], [0.5])
+    assert text.vectors.dtype == text.weights.dtype == np.float32
+    with pytest.raises(InputError, match="sentence 0 must be an array of numbers"):
+        text_of([["a"]], [["x"]], [list(numbers.float())])
+
+
 def test_missing_tags_and_other_misuse(tagger):
     for method in (Tagger().fit, Tagger().partial_fit, tagger.partial_fit, tagger.score):
         with pytest.raises(InputError, match="y is None"):

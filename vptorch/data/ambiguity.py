@@ -21,7 +21,7 @@ USUAL_INPUTS = 4  # of more columns before the label, most are other annotation,
 
 
 def default_inputs(table: Table, labels: Sequence[int], words: int | None = None) -> list[int]:
-    """The columns from the words up to the label; the words alone where the columns' order means nothing."""
+    """Return the columns from the words up to the label; the words alone where the columns' order means nothing."""
     if table.attributes is not None:
         return []
     words = table.words if words is None else words
@@ -32,7 +32,7 @@ def default_inputs(table: Table, labels: Sequence[int], words: int | None = None
 
 
 def safe_inputs(table: Table, labels: Sequence[int]) -> list[int]:
-    """The default inputs for a given label, without a running index and without columns that give the label away."""
+    """Return the default inputs for a given label, without a running index or columns that give the label away."""
     words = table.words
     if are_span_tags(table.columns[words].values) or _word_fault(table, words, labels[0]):
         words = first_words(table, labels)
@@ -41,9 +41,9 @@ def safe_inputs(table: Table, labels: Sequence[int]) -> list[int]:
 
 
 def first_words(table: Table, besides: Sequence[int] = ()) -> int:
-    """The first column that holds neither numbering nor span tags."""
+    """Return the first column that holds neither numbering nor span tags."""
     columns = [at for at in table.sound if at not in besides]
-    likely = (at for at in columns if not _numbers(table, at) and not are_span_tags(table.columns[at].values))
+    likely = (at for at in columns if not _is_numbering(table, at) and not are_span_tags(table.columns[at].values))
     return next(likely, table.words)
 
 
@@ -52,8 +52,9 @@ def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:
     words = named_inputs[0] if named_inputs else table.words
     fault = None if named_inputs else _word_fault(table, words, label)
     fault = fault or _label_fault(table, words, label, named_inputs)
-    for column in () if named_inputs else default_inputs(table, [label])[1:]:
-        fault = fault or _leak(table, column, label, words)
+    if not named_inputs:
+        for column in default_inputs(table, [label])[1:]:
+            fault = fault or _leak(table, column, label, words)
     if fault is None:
         return
     label = _likely_label(table, named_inputs, label)
@@ -72,7 +73,7 @@ def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:
 
 
 def _plain_key(table: Table, column: int) -> Key:
-    """A column's name if a shell and YAML both leave it alone, else its index."""
+    """Return a column's name if a shell and YAML both leave it alone, else its index."""
     key = table.key(column)
     plain = isinstance(key, str) and re.fullmatch(r"(?!(?i:yes|no|on|off|true|false|null)$)[A-Za-z]\w*", key, re.ASCII)
     return key if plain else column
@@ -80,15 +81,15 @@ def _plain_key(table: Table, column: int) -> Key:
 
 def _described(table: Table, column: int) -> str:
     examples = ", ".join(f"{value:.20}" for value in table.columns[column].values[:3])
-    return f"{table.key(column)} ({examples!r})".replace("('", "(").replace("')", ")")
+    return f"{table.key(column)} ({repr(examples)[1:-1]})"  # with control characters escaped
 
 
-def _numbers(table: Table, column: int) -> bool:
+def _is_numbering(table: Table, column: int) -> bool:
     return contents.is_numbering(table.columns[column], table.offsets)
 
 
 def _word_fault(table: Table, words: int, label: int) -> str | None:
-    """Why the column that would be read as the words cannot be them."""
+    """Return why the column that would be read as the words cannot be them."""
     own, tags, key = table.columns[words].values, table.columns[label].values, table.key(words)
     if are_span_tags(own) and not (are_span_tags(tags) and len(table.columns) == 2):
         return f"column {key} would be read as the words, but it holds span tags"
@@ -96,13 +97,13 @@ def _word_fault(table: Table, words: int, label: int) -> str | None:
         return None
     if own == ["O"] and table.tokens > 1 and not are_span_tags(tags):
         return f"column {key} would be read as the words, but it holds only the tag O"
-    if _numbers(table, words) and first_words(table, [label]) != words:
+    if _is_numbering(table, words) and first_words(table, [label]) != words:
         return f"column {key} would be read as the words, but it numbers the tokens or the sentences"
     return None
 
 
 def _label_fault(table: Table, words: int, label: int, named_inputs: list[int]) -> str | None:
-    """Why the column that would be the label may not be it."""
+    """Return why the column that would be the label may not be it."""
     tags, key = table.columns[label].values, table.key(label)
     others = [at for at in table.sound if at not in (words, label, *named_inputs)]
     if others and set(tags) <= BLANKS - {""}:
@@ -122,13 +123,13 @@ def _label_fault(table: Table, words: int, label: int, named_inputs: list[int]) 
         return None
     if _holds_words(table, words, label):
         return f"column {key} would be the label, but it seems to hold words"
-    if others and table.tokens > TELLING_WORDS and len(tags) > 1 and _numbers(table, label):
+    if others and table.tokens > TELLING_WORDS and len(tags) > 1 and _is_numbering(table, label):
         return f"column {key} would be the label, but it numbers the tokens or the sentences"
     return None
 
 
 def _holds_words(table: Table, words: int, label: int) -> bool:
-    """Whether the label has far more values than the words have, or mostly repeats them, as lemmas do."""
+    """Return whether the label has far more values than the words have, or mostly repeats them, as lemmas do."""
     own, tags = table.columns[words], table.columns[label]
     if len(tags.values) > max(2 * len(own.values), TELLING_WORDS):
         return 2 * sum(count == 1 for count in tags.counts().values()) > len(tags.values)
@@ -138,7 +139,7 @@ def _holds_words(table: Table, words: int, label: int) -> bool:
 
 
 def _leak(table: Table, column: int, label: int, words: int) -> str | None:
-    """How an input column gives the label away, if it does."""
+    """Return how an input column gives the label away, if it does."""
     own, tags = table.columns[column], table.columns[label]
     fault = f"column {table.key(column)} would be an input, but it"
     if _shares_tags(own, tags):
@@ -164,7 +165,7 @@ def _shares_tags(column: Column, tags: Column) -> bool:
 
 
 def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
-    """Whether a column is the label under other names, or has one value exactly where the label is O.
+    """Return whether a column is the label under other names, or has one value exactly where the label is O.
 
     It counts only if `proof` more words than the columns have values agree.
     """
@@ -181,14 +182,16 @@ def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
 
 
 def _likely_label(table: Table, named_inputs: list[int], default: int) -> int:
-    """The first column of entities, typed if any is; else the last of span tags; else the last with few values."""
+    """Return the first column of entities, typed if any is; else the last of span tags; else one with few values."""
     columns = [at for at in table.sound if at not in named_inputs]
     spans = [at for at in columns if are_span_tags(table.columns[at].values)]
     entities = [at for at in spans if not are_chunk_tags(table.columns[at].values)]
     typed = [at for at in entities if any(types_of(table.columns[at].values).values())]
-    if entities or spans:
-        return (typed or entities)[0] if entities else spans[-1]
-    values = {at: table.columns[at].values for at in columns if not _numbers(table, at)}
+    if entities:
+        return (typed or entities)[0]
+    if spans:
+        return spans[-1]
+    values = {at: table.columns[at].values for at in columns if not _is_numbering(table, at)}
     if outside := [at for at in values if "O" in values[at] and len(values[at]) < TELLING_WORDS + table.tokens / 100]:
         return outside[0]
     values = {at: own for at, own in values.items() if len(own) > 1}

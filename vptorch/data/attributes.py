@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from vptorch.data.packing import offsets_of
+from vptorch.data.packing import offsets_of, owner_of
 from vptorch.data.text import Attributes, Column, Text
 from vptorch.errors import InputError
 
@@ -22,8 +22,9 @@ LARGEST = 1e30  # of feature values and weights, which must fit in float32
 
 
 def _items(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
-    """Flat (name, value) pairs: a nested dict or list puts its key before its names."""
-    for key, value in token.items() if isinstance(token, Mapping) else zip(token, repeat(1)):
+    """Yield flat (name, value) pairs: a nested dict or list puts its key before its names."""
+    items = token.items() if isinstance(token, Mapping) else zip(token, repeat(1))
+    for key, value in items:
         name = f"{prefix}{key}" if prefix else key
         if isinstance(value, Mapping | list | set | tuple):
             yield from _items(value, f"{name}:")
@@ -32,22 +33,24 @@ def _items(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
 
 
 def _check_lists(token: Any, place: Callable[[], str]) -> None:
-    """A list holds names. Numbers in one would pass for names, and lose their order and their size."""
-    for name, value in token.items() if isinstance(token, Mapping) else ():
+    """Refuse a list that holds numbers, which would pass for names, and lose their order and their size."""
+    if not isinstance(token, Mapping):
+        return
+    for name, value in token.items():
         if isinstance(value, list | set | tuple) and not all(isinstance(member, str) for member in value):
             raise InputError(f"{place()}: feature {name!r:.60} is {value!r:.60}, but a list must hold names. {NUMBERS}")
         _check_lists(value, place)
 
 
 def _pairs(tokens: list[Any], text: Text) -> tuple[Column, list[int]]:
-    """The tokens' (name, value) pairs, so that each distinct one is interpreted once, and how many each has."""
-    kinds = set(map(type, tokens))  # a subclass may have a length other than its number of members
-    if kinds <= {dict, defaultdict, OrderedDict, Counter}:
+    """Return the tokens' (name, value) pairs, so that each distinct one is interpreted once, and how many each has."""
+    types = set(map(type, tokens))  # a subclass may have a length other than its number of members
+    if types <= {dict, defaultdict, OrderedDict, Counter}:
         with suppress(TypeError):  # nested values
             pairs = Column.of(chain.from_iterable(map(dict.items, tokens)))
-            if not any(issubclass(kind, tuple) for kind in set(map(type, map(itemgetter(1), pairs.values)))):
+            if not any(issubclass(cls, tuple) for cls in set(map(type, map(itemgetter(1), pairs.values)))):
                 return pairs, list(map(len, tokens))
-    if kinds == {list}:
+    if types == {list}:
         names = Column.of(chain.from_iterable(tokens))
         return Column([(name, 1) for name in names.values], names.codes), list(map(len, tokens))
     if text.tags is not None:  # a saved model may know such names, so prediction takes them
@@ -58,8 +61,11 @@ def _pairs(tokens: list[Any], text: Text) -> tuple[Column, list[int]]:
 
 
 def attributes_of(tokens: list[Any], text: Text) -> Attributes:
-    """As sklearn-crfsuite reads them: {"w": "a"} is the feature "w:a", and a number or a boolean is a value."""
-    if not all(issubclass(kind, Mapping | set | list) for kind in set(map(type, tokens))):
+    """Return the tokens' features as sklearn-crfsuite reads them. `text` locates faults.
+
+    {"w": "a"} is the feature "w:a", and a number or a boolean is a value.
+    """
+    if not all(issubclass(cls, Mapping | set | list) for cls in set(map(type, tokens))):
         odd = next(at for at, token in enumerate(tokens) if not isinstance(token, Mapping | set | list))
         raise InputError(f"{text.locate(odd)} is {tokens[odd]!r:.60}; {ONE_KIND}")
     try:
@@ -76,7 +82,7 @@ def attributes_of(tokens: list[Any], text: Text) -> Attributes:
         except TypeError:
             name, value = pair
             if not (isinstance(name, str) and isinstance(value, Real | np.bool_) and math.fabs(value) < LARGEST):
-                token = int(offsets.searchsorted(pairs.first(pair), "right")) - 1
+                token = owner_of(offsets, pairs.first(pair))
                 raise InputError(
                     f"{text.locate(token)}: feature {name!r:.60} is {value!r:.60}; it needs a string for a name, and a "
                     "string or a finite number for a value"

@@ -39,15 +39,15 @@ class Choice:
         return list(map(table.index, self.input_keys))
 
     def named_label(self, table: Table) -> list[int]:
-        """The label's column, or those that "+" joins. CoNLL-U ends in no label, so there −1 names none."""
+        """Return the label's column, or those that "+" joins. CoNLL-U ends in no label, so there −1 names none."""
         if self.label is None or (self.label == -1 and table.dialect.format == "conllu" and table.names[-1] == "misc"):
             return []
-        return list(
-            map(table.index, [self.label] if table.find(self.label) is not None else str(self.label).split("+"))
-        )
+        if table.find(self.label) is not None:
+            return [table.index(self.label)]
+        return list(map(table.index, str(self.label).split("+")))
 
     def carried_over(self, table: Table, layout: Layout) -> Choice:
-        """The choice for a later file, once training data had that `layout`.
+        """Return the choice for a later file, once training data had that `layout`.
 
         An index meant a column of the training data, wherever it stands now. So does a name that this table lacks.
         """
@@ -61,7 +61,7 @@ class Choice:
         return replace(self, label=label, inputs=self.inputs if found(self.input_keys) else None)
 
     def decide(self, table: Table) -> tuple[list[int], list[int]]:
-        """The input and the label columns of training data. What the user has not named must leave no doubt."""
+        """Return the input and the label columns of training data. What the user has not named must leave no doubt."""
         check_labelled(table)
         inputs, labels = self.named_inputs(table), self.named_label(table)
         if labels:
@@ -77,10 +77,11 @@ class Choice:
         return inputs or ambiguity.default_inputs(table, [label]), [label]
 
     def labelled(self, table: Table) -> Text:
+        """Return training data as `Text`."""
         return self.text(table, *self.decide(table))
 
     def text(self, table: Table, inputs: list[int], labels: list[int]) -> Text:
-        """The table with those columns as inputs and label."""
+        """Return the table with those columns as inputs and label."""
         if table.attributes is None and (not inputs or set(inputs) & set(labels)):
             cause = "is also an input" if inputs else "has no column to its left; name the inputs"
             raise InputError(f"{table.source}: the label column, {table.key(labels[0])!r}, {cause}")
@@ -102,8 +103,8 @@ class Choice:
         if are_integers(set(tags.values) - {UNKNOWN}):
             layout = replace(layout, integers=True, tag_names=self._names_of_integers(table, tags))
             tags = named_tags(tags, layout.tag_names, table)
-        elif table.names and (classes := table.integers.get(table.names[labels[0]])) and len(labels) == 1:
-            layout = replace(layout, tag_names=classes)
+        elif table.names and len(labels) == 1:
+            layout = replace(layout, tag_names=table.integers.get(table.names[labels[0]], {}))
         return replace(table.unlabelled(inputs), tags=tags, layout=layout, weights=table.weights)
 
     def _names_of_integers(self, table: Table, tags: Column) -> dict[str, str]:
@@ -130,13 +131,15 @@ def check_labelled(table: Table) -> None:
 
 
 def numbered_names(given: TagNames) -> dict[str, str]:
-    """The tag of each integer, from a list, a string with commas, or a mapping either way. "plain" gives none."""
+    """Return the tag of each integer, from a list, a string with commas, or a mapping either way.
+
+    "plain" gives none.
+    """
     if given == "plain":
         return {}
     names = re.split(r"\s*,\s*", given.strip("[] ")) if isinstance(given, str) else given
-    pairs = [
-        (str(key), str(value)) for key, value in (names.items() if isinstance(names, Mapping) else enumerate(names))
-    ]
+    items = names.items() if isinstance(names, Mapping) else enumerate(names)
+    pairs = [(str(key), str(value)) for key, value in items]
     if not are_integers([key for key, _ in pairs]):
         pairs = [(value, key) for key, value in pairs]
     numbered = dict(pairs)
@@ -148,7 +151,7 @@ def numbered_names(given: TagNames) -> dict[str, str]:
 
 
 def named_tags(tags: Column, names: Mapping[str, str], table: Table) -> Column:
-    """A column of `table` with its integers replaced by their `names`, if there are any."""
+    """Return a column of `table` with its integers replaced by their `names`, if there are any."""
     if not names:
         return tags
 

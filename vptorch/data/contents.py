@@ -33,12 +33,12 @@ def are_integers(values: Collection[str]) -> bool:
 
 
 def span_tag(tag: str) -> tuple[str, str] | None:
-    """The letter and the type of a span tag in any spelling."""
+    """Return the letter and the type of a span tag in any spelling."""
     return split_tag(tag) or split_tag(tag, "X-B")
 
 
 def are_span_tags(values: Collection[str]) -> bool:
-    """Whether all values but placeholders are span tags, and some open a span. The word "I" alone is none."""
+    """Return whether all values but placeholders are span tags, and some open a span. The word "I" alone is none."""
     tags = {}
     for value in values:
         if part := span_tag(value):
@@ -52,7 +52,10 @@ def are_span_tags(values: Collection[str]) -> bool:
 
 
 def types_of(tags: Collection[str]) -> dict[str, str]:
-    """The type of each tag that has one: "per" for `B-PER`, `PER` and `I-per.name`. `O` and punctuation have none."""
+    """Return the type of each tag that has one: "per" for `B-PER`, `PER` and `I-per.name`.
+
+    `O` and punctuation have none.
+    """
     spans = are_span_tags(tags)
     types = {}
     for tag in tags:
@@ -66,9 +69,14 @@ def are_chunk_tags(values: Collection[str]) -> bool:
     return are_span_tags(values) and not CHUNK_TYPES.isdisjoint(types_of(values).values())
 
 
+def has_few_values(column: Column, tags: Collection[str]) -> bool:
+    """Return whether a column has few enough values to be of the tag set that `tags` come from."""
+    return len(column.values) <= 4 * len(tags) + 100
+
+
 def holds_tags(column: Column, tags: Collection[str]) -> bool:
-    """Whether a column is of the tag set that `tags` come from: at least half of its typed cells have their types."""
-    if len(column.values) > 4 * len(tags) + 100:
+    """Return whether a column is of the tag set of `tags`: at least half of its typed cells have their types."""
+    if not has_few_values(column, tags):
         return False
     own, known = types_of(column.values), set(types_of(tags).values())
     if not own or not known:
@@ -78,7 +86,7 @@ def holds_tags(column: Column, tags: Collection[str]) -> bool:
 
 
 def is_numbering(column: Column, offsets: NDArray) -> bool:
-    """Whether a column numbers the tokens or names the sentences: it rises, or stays the same, within each."""
+    """Return whether a column numbers the tokens or names the sentences: it rises, or stays the same, within each."""
     if not all(re.search(r"\d", value) for value in column.values):
         return False
     codes = column.codes[: 10 * SAMPLE]
@@ -95,20 +103,21 @@ def is_numbering(column: Column, offsets: NDArray) -> bool:
 
 
 def is_wordlike(cell: str) -> bool:
-    """Whether a cell has letters that are not capitals, as words do and most tags do not."""
+    """Return whether a cell has letters that are not capitals, as words do and most tags do not."""
     return not cell.isupper() and any(map(str.isalpha, cell))
 
 
 def sample_of(column: Column) -> list[str]:
+    """Return a column's first cells."""
     return Column(column.values, column.codes[:SAMPLE]).cells()
 
 
 def are_phrases(cells: Sequence[str]) -> bool:
-    return 2 * sum(map(bool, map(_PHRASE.search, cells))) > len(cells)
+    return 2 * sum(_PHRASE.search(cell) is not None for cell in cells) > len(cells)
 
 
 def kind_of(column: Column) -> str:
-    """One of "phrases", "numbers", "spans", "codes" (such as parts of speech) and "words"."""
+    """Return one of "phrases", "numbers", "spans", "codes" (such as parts of speech) and "words"."""
     cells = sample_of(column)
     if are_phrases(cells):
         return "phrases"

@@ -20,14 +20,14 @@ class Dialect:
     """What the readers need to know of a file. `sniffing.find_dialect` decides it.
 
     Attributes:
-        format: One of `reading.FORMATS`, or "data set".
+        format: One of `reading.FORMATS`, "svmlight" or "data set".
         delimiter: What separates cells. A space stands for any run of spaces and tabs.
         header: The line on which the header ends, from 1; or 0.
         names: The columns' names, if there is a header.
         width: The number of columns.
         patterns: What the cells of some columns match. It tells a comment from a row that starts with `#`.
         ragged: Whether rows may have further cells, which are no columns.
-        fixed: In such a file with predictions, how many columns are a row's first cells. The others are its last.
+        leading: In such a file with predictions, how many columns are a row's first cells. The others are its last.
         multiwords: Whether the first column numbers the words, and rows with a range or a decimal are none.
         ids: The columns in which a new value starts a sentence.
         hidden: Those of `ids` that the header or the user names as ids. They do not count as columns.
@@ -42,7 +42,7 @@ class Dialect:
     width: int = 0
     patterns: Mapping[int, re.Pattern[str]] = field(default_factory=dict)
     ragged: bool = False
-    fixed: int = 0
+    leading: int = 0
     multiwords: bool = False
     ids: Sequence[int] = ()
     hidden: Sequence[int] = ()
@@ -52,16 +52,20 @@ class Dialect:
     @property
     def split(self) -> Callable[[str], list[str]]:
         """The function that splits a line of a column file."""
-        split, fixed, width = split_spaces if self.delimiter == " " else split_tabs, self.fixed, self.width
+        split = split_spaces if self.delimiter == " " else split_tabs
+        leading, trailing = self.leading, self.width - self.leading
 
         def from_both_ends(line: str) -> list[str]:
             row = split(line)
-            return row[:fixed] + ([""] * width + row[fixed:])[fixed - width :] if len(row) > fixed else row
+            if len(row) <= leading:
+                return row
+            rest = [""] * trailing + row[leading:]
+            return row[:leading] + rest[len(rest) - trailing :]
 
-        return from_both_ends if fixed else split
+        return from_both_ends if leading else split
 
     def is_comment(self, line: str, opens_sentence: bool) -> bool:
-        """Whether a line that starts with `#` is a comment. Before a sentence, any that is no row is one."""
+        """Return whether a line that starts with `#` is a comment. Before a sentence, any that is no row is one."""
         if COMMENT.match(line) or (self.delimiter != " " and line[1:2] == " " and self.delimiter not in line):
             return True
         if not opens_sentence or self.format == "crfsuite" or _HASHTAG.match(line):
@@ -84,8 +88,8 @@ def split_tabs(line: str) -> list[str]:
 
 
 def split_quoted(line: str) -> list[str]:
-    """Tab-separated cells as spreadsheets quote them. A lone quotation mark is a token."""
-    if not line.replace('""', "").strip("\t") and '"""' not in line:
+    """Return tab-separated cells as spreadsheets quote them. A lone quotation mark is a token."""
+    if not line.replace('""', "").strip("\t") and '"""' not in line:  # every cell is empty
         return []
     return [cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell for cell in split_tabs(line)]
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from vptorch.errors import InputError
 
-Source = str | PathLike[str]  # "-" is standard input
+Source = str | PathLike[str]  # a path, or "-" for standard input
 
 
 def name_of(source: Source) -> str:
@@ -22,14 +22,14 @@ def name_of(source: Source) -> str:
 
 
 def with_cells(line: str, separator: str, cells: Sequence[str], trim: bool = True) -> str:
-    """The line with more columns, and the same line end."""
+    """Return the line with more columns, and the same line end."""
     body = line.rstrip("\r\n")
     return separator.join([body.rstrip(" \t") if trim else body, *cells]) + (line[len(body) :] or "\n")
 
 
 @contextmanager
 def opened(source: Source) -> Iterator[Any]:
-    """The bytes of a file, unzipped if they are gzipped. A failure to read them becomes an `InputError`."""
+    """Yield a stream of a file's bytes, unzipped if they are gzipped. A failure to read is an `InputError`."""
     if not isinstance(source, str | PathLike):
         raise InputError(f"expected the path of a file, got {source!r:.60}")
     try:
@@ -41,7 +41,7 @@ def opened(source: Source) -> Iterator[Any]:
 
 
 def decoded(stream: Any, name: str, encoding: str) -> Iterator[str]:
-    """Lines with their ends as they are, less a byte order mark."""
+    """Yield lines with their ends as they are, less a byte order mark."""
     try:
         text = io.TextIOWrapper(stream, encoding, newline="")
     except LookupError:
@@ -53,7 +53,8 @@ def decoded(stream: Any, name: str, encoding: str) -> Iterator[str]:
                 raise UnicodeError
             yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError as error:
-        number += isinstance(error, UnicodeDecodeError) and 1 + error.object[: error.start].count(b"\n")
+        if isinstance(error, UnicodeDecodeError):  # the lines before the fault in its block have not been counted
+            number += 1 + error.object[: error.start].count(b"\n")
         raise InputError(
             f"{name}, line {number or 1}: this is not {encoding} text. Save the file as UTF-8, or name its encoding, "
             "such as latin-1 or utf-16 (encoding= in Python, --data.encoding or --encoding in commands)"

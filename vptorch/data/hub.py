@@ -14,7 +14,7 @@ SPLIT_NAMES = {"train": ["train"], "validation": ["validation", "valid", "dev"],
 
 
 def load_splits(dataset: Any, **options: Any) -> dict[str, Any]:
-    """The train, validation and test splits that a data set has. `options` go to `datasets.load_dataset`."""
+    """Return the train, validation and test splits that a data set has. `options` go to `datasets.load_dataset`."""
     splits = dataset if isinstance(dataset, Mapping) else _load(str(dataset), options)
     return {split: splits[name] for split, names in SPLIT_NAMES.items() for name in names[::-1] if name in splits}
 

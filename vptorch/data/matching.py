@@ -27,11 +27,12 @@ class Expected:
     tags_in_input: Sequence[str]
 
     def labelled(self, table: Table, choice: Choice) -> Text:
-        """A table to score on or to train on further. Columns that the `choice` names are obeyed."""
+        """Return a table as `Text` to score on or to train on further. The `choice`'s columns are obeyed."""
         check_labelled(table)
         named = choice.named_label(table)
         inputs = choice.named_inputs(table) or self.inputs(table, named)
-        if not (labels := named or self.gold(table, inputs, required=True)):
+        labels = named or self.gold(table, inputs, required=True)
+        if not labels:
             raise InputError(
                 f"{table.source}: the model learnt column {'+'.join(map(str, self.layout.label))} of "
                 f"{_listed(self.layout.names, self.layout.width)}, and no column here seems to be that one: there are "
@@ -44,7 +45,7 @@ class Expected:
         return choice.text(table, inputs, labels)
 
     def inputs(self, table: Table, labels: Sequence[int] = ()) -> list[int]:
-        """The columns that the model reads, whether or not the table has the gold column, which is never among them."""
+        """Return the columns that the model reads, which never include the gold one, if the table has that."""
         count = len(self.layout.inputs)
         if table.attributes is not None:
             return []
@@ -62,6 +63,7 @@ class Expected:
         return list(map(table.index, inputs))
 
     def _by_name(self, table: Table) -> list[int] | None:
+        """Return the inputs if names tell them, and None if their places must."""
         layout = self.layout
         if not table.names or not isinstance(layout.inputs[0], str):
             if table.by_name and table.names and len(layout.inputs) > 1:
@@ -84,7 +86,7 @@ class Expected:
         return None
 
     def _by_place(self, table: Table, labels: Sequence[int]) -> list[int]:
-        """The first arrangement that takes no numbering for the words, and no gold tags for an input."""
+        """Return the first arrangement that takes no numbering for the words, and no gold tags for an input."""
         arrangements = [inputs for inputs in self._arrangements(table) if set(labels).isdisjoint(inputs)]
         for inputs in arrangements:
             if self._plausible(table, inputs):
@@ -103,7 +105,7 @@ class Expected:
         return arrangements[0]
 
     def _places(self, keys: Sequence[int | str]) -> list[int] | None:
-        """Where columns stood in training, if their order meant something."""
+        """Return where columns stood in training, if their order meant something."""
         layout = self.layout
         if all(isinstance(key, int) for key in keys):
             return list(map(int, keys))
@@ -112,7 +114,7 @@ class Expected:
         return [layout.names.index(str(key)) for key in keys]
 
     def _arrangements(self, table: Table) -> Iterator[list[int]]:
-        """Where the inputs may be: as in training, as there without the label, or side by side from the words on."""
+        """Yield where the inputs may be: as in training, as there without the label, or in a run from the words on."""
         layout, width, count = self.layout, len(table.columns), len(self.layout.inputs)
         inputs, labels = self._places(layout.inputs), self._places(layout.label) or []
         if table.by_name:
@@ -132,6 +134,7 @@ class Expected:
                 yield untagged[:count]
 
     def _plausible(self, table: Table, inputs: list[int]) -> bool:
+        """Return whether these columns hold what the inputs held in training."""
         layout, width = self.layout, len(table.columns)
         as_trained = width == layout.width and inputs == self._places(layout.inputs)
         if width == 1:
@@ -156,15 +159,15 @@ class Expected:
         return len(inputs) == 1 or not self._gold_tags_in(last)
 
     def _has_label_in_place(self, table: Table) -> bool:
-        """Whether the model's tags stand where they stood in training, and not only O."""
+        """Return whether the model's tags stand where they stood in training, and not only O."""
         if (places := self._places(self.layout.label)) is None:
             return False
         labels = Column.side_by_side([table.columns[at] for at in places])
         return bool(types_of(labels.values)) and holds_tags(labels, self.tags)
 
     def _gold_tags_in(self, column: Column) -> set[str]:
-        """The tags that show a column to be the gold one. Those that an input held in training show nothing."""
-        if len(column.values) > 4 * len(self.tags) + 100:
+        """Return the tags that show a column to be the gold one. Those that an input held in training show nothing."""
+        if not contents.has_few_values(column, self.tags):
             return set()
         counts = {tag: count for tag, count in column.counts().items() if tag not in self.tags_in_input}
         kinds = self.layout.kinds
@@ -175,7 +178,7 @@ class Expected:
         return known if telling and 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values()) else set()
 
     def gold(self, table: Table, inputs: Sequence[int], required: bool = False) -> list[int]:
-        """The column of gold tags, or those that are joined; none if the table has none.
+        """Return the column of gold tags, or those that are joined; none if the table has none.
 
         If one is `required`, the column in its place will do even if it holds none of the model's tags.
         """
@@ -199,8 +202,10 @@ class Expected:
         if not table.names and not places and layout.label[0] in CONLL_NAMES:
             default = table.find(layout.label[0])
         related = [at for at in others if at in table.sound and self._may_be_gold(table.columns[at])]
-        if default in related or (related and len(layout.label) == 1):
-            return [default if default in related else max(related, key=lambda at: (self._known_share(table, at), at))]
+        if default in related:
+            return [default]
+        if related and len(layout.label) == 1:
+            return [max(related, key=lambda at: (self._known_share(table, at), at))]
         if default not in others or (both_named and not re.fullmatch("tags?|labels?", table.names[default].lower())):
             return []
         return [default] if required else []
@@ -211,7 +216,7 @@ class Expected:
         return holds_tags(column, self.tags)
 
     def _known_share(self, table: Table, column: int) -> float:
-        """The share of a column's typed cells that are tags of the model."""
+        """Return the share of a column's typed cells that are tags of the model."""
         counts, typed = table.columns[column].counts(), types_of(table.columns[column].values)
         return sum(counts[tag] for tag in typed if tag in self.tags) / max(1, sum(counts[tag] for tag in typed))
 
@@ -220,7 +225,7 @@ class Expected:
         if not inputs:
             return
         words, kinds = table.columns[inputs[0]], self.layout.kinds
-        raw = kinds[:1] != ["phrases"] and bool(kinds) and contents.are_phrases(contents.sample_of(words))
+        raw = bool(kinds) and kinds[0] != "phrases" and contents.are_phrases(contents.sample_of(words))
         if not table.names and table.dialect.delimiter != "\t" and len(words.values) <= FEW_LINES:
             coded = [at for at, kind in zip(inputs[1:], kinds[1:], strict=False) if kind not in ("words", "phrases")]
             rest = [table.columns[at] for at in range(inputs[0], len(table.columns)) if at not in inputs or at in coded]
@@ -233,7 +238,7 @@ class Expected:
 
 
 def _continue_lines(words: Column, rest: list[Column]) -> bool:
-    """Whether the columns after the words mostly hold more words, rather than tags or lemmas."""
+    """Return whether the columns after the words mostly hold more words, rather than tags or lemmas."""
     more_words = []
     for column in rest:
         repeats = 2 * len(column.values) < len(words.values) or are_span_tags(column.values)
@@ -245,7 +250,7 @@ def _continue_lines(words: Column, rest: list[Column]) -> bool:
 
 
 def _namesake(name: str, table: Table) -> int | None:
-    """The column of that name, or else the one whose name means the same, as `POS` and `pos_tags` do."""
+    """Return the column of that name, or else the one whose name means the same, as `POS` and `pos_tags` do."""
 
     def meaning(name: str) -> str:
         return re.sub(r"(?<=\w)[-_ ]?(tags?|labels?)$", "", name.lower()).removesuffix("s")

@@ -1,5 +1,8 @@
 """Packed sequences: the items of all sequences in one array, and `offsets` (sequences + 1,) to divide them."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -15,6 +18,16 @@ def offsets_of(lengths: ArrayLike) -> NDArray:
 def owners(offsets: NDArray) -> NDArray:
     """Return the sequence that each item belongs to: (items,)."""
     return np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+
+
+def owner_of(offsets: NDArray, item: int) -> int:
+    """Return the sequence that one item belongs to."""
+    return int(offsets.searchsorted(item, "right")) - 1
+
+
+def unpacked(items: list[Any], offsets: NDArray) -> list[list[Any]]:
+    """Return a list for each sequence."""
+    return [items[first:stop] for first, stop in pairwise(offsets.tolist())]
 
 
 def boundaries(offsets: NDArray, items: int) -> NDArray:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from vptorch.data.contents import BLANKS, are_integers, are_span_tags
 from vptorch.data.matching import Expected
+from vptorch.data.packing import unpacked
 from vptorch.data.predictions import GOLD_COPY, NO_GOLD, PREDICTED_NAME, rival_columns, usual_gold
 from vptorch.data.table import Table
 from vptorch.data.text import Column
@@ -49,18 +50,19 @@ class Plan:
         return cls(inputs, gold, layout.tag_names, {tag: key if quoted else int(key) for key, tag in names.items()})
 
     def completed(self, found: dict[str, list[Any]], table: Table, jsonl: bool) -> dict[str, list[Any]]:
-        """With the tags as the file writes them, after whatever else `score` needs."""
+        """Return the `found` outputs with tags as the file writes them, after whatever else `score` needs."""
         before = {"tokens": found.pop("tokens")} if "tokens" in found else {}
         if self.gold and set(self.gold) <= set(table.sound):
             gold = Column.side_by_side([table.columns[at] for at in self.gold])
             gold = gold.renamed(self.tag_names.get(tag, tag) for tag in gold.values)
             if self.copies_gold is None:
                 self.copies_gold = not jsonl and _hides(table, gold, Column.of(chain(*found["predicted"])))
-            if jsonl or self.copies_gold or self.tag_names:
-                rows = table.unlabelled([]).by_sentence(gold.cells())
-                before |= {"gold": list(map(self._as_written, rows))} if jsonl else {}
-                before |= {GOLD_COPY: rows} if self.copies_gold or self.tag_names else {}
-                before |= {PREDICTED_NAME: found["predicted"]} if self.tag_names else {}
+            if jsonl:
+                before["gold"] = unpacked(self._as_written(gold.cells()), table.offsets)
+            if self.copies_gold or self.tag_names:
+                before[GOLD_COPY] = unpacked(gold.cells(), table.offsets)
+            if self.tag_names:
+                before[PREDICTED_NAME] = found["predicted"]
         elif not self.gold and not jsonl:
             if self.copies_gold is None:
                 self.copies_gold = _mimics_gold(table, self.inputs, Column.of(chain(*found["predicted"])))
@@ -77,7 +79,7 @@ class Plan:
 
 
 def _are_filled(table: Table, columns: list[int], tags: Sequence[str]) -> bool:
-    """Whether the gold columns hold tags, rather than placeholders for them."""
+    """Return whether the gold columns hold tags, rather than placeholders for them."""
     if not columns or not set(columns) <= set(table.sound):
         return False
     counts = Column.side_by_side([table.columns[at] for at in columns]).counts()
@@ -87,7 +89,7 @@ def _are_filled(table: Table, columns: list[int], tags: Sequence[str]) -> bool:
 
 
 def _hides(table: Table, gold: Column, predicted: Column) -> bool:
-    """Whether `score` would not take these for the table's gold tags."""
+    """Return whether `score` would not take these for the table's gold tags."""
     if (usual := usual_gold(table, predicted)) is None:
         return True
     taken = table.columns[usual]
@@ -97,7 +99,7 @@ def _hides(table: Table, gold: Column, predicted: Column) -> bool:
 
 
 def _mimics_gold(table: Table, inputs: list[int], predicted: Column) -> bool:
-    """Whether `score` would take a column for the gold tags that is known to hold something else."""
+    """Return whether `score` would take a column for the gold tags that is known to hold something else."""
     usual = usual_gold(table, predicted)
     known = usual in inputs[1:] or (bool(table.names) and table.dialect.format != "conllu" and usual not in inputs)
     return known and usual in rival_columns(table, predicted)

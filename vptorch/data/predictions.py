@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.data.contents import INTEGER, are_chunk_tags, are_integers, are_span_tags, holds_tags
+from vptorch.data.contents import INTEGER, are_chunk_tags, are_integers, are_span_tags, has_few_values, holds_tags
 from vptorch.data.dialect import CONLLU_NAMES, starts_document
 from vptorch.data.formats.conllu import with_predictions
 from vptorch.data.formats.sheets import unguarded
@@ -24,7 +24,7 @@ _SPAN = re.compile(r"_|.*:\d+:\d+:(-?\d+\.\d{3}|inf)", re.DOTALL)
 
 
 def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None, Column, Column]:
-    """The words, if there are any, the gold tags and the predicted tags."""
+    """Return the words, if there are any, the gold tags and the predicted tags."""
     if not table.tokens:
         raise InputError(f"{table.source} holds no tokens")
     if table.names == CONLLU_NAMES:
@@ -37,9 +37,9 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
     if len(table.columns) < 2:
         raise InputError(f"{table.locate()}: found one column, but a gold and a predicted tag are needed")
     if table.dialect.format == "csv" and not table.dialect.lists:
-        added = [
-            at for at in range(len(table.columns)) if not table.names or table.names[at] in (GOLD_COPY, PREDICTED_NAME)
-        ]
+        added = [at for at, name in enumerate(table.names) if name in (GOLD_COPY, PREDICTED_NAME)]
+        if not table.names:
+            added = list(range(len(table.columns)))
         columns = [unguarded(column) if at in added else column for at, column in enumerate(table.columns)]
         table = replace(table, columns=columns)
     tokens = _without_documents(table)
@@ -47,11 +47,13 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
     named = _named(tokens, predicted)
     if gold is not None:
         at = table.index(gold)
-        predicted = predicted if named is None or are_integers(tokens.columns[at].values) else named
-    elif not predicted or named == 0:
+        if named is not None and not are_integers(tokens.columns[at].values):
+            predicted = named
+    elif predicted == 0 or named == 0:
         raise InputError(f"{table.source}: no column comes before the predictions; name the gold one with --gold")
     else:
-        predicted = predicted if named is None else named
+        if named is not None:
+            predicted = named
         own = replace(tokens, columns=tokens.columns[:predicted], names=tokens.names[:predicted])
         if (found := usual_gold(own, tokens.columns[predicted])) is None:
             raise InputError(_no_gold(own, tokens.columns[predicted]))
@@ -62,20 +64,21 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
 
 
 def is_token(table: Table) -> NDArray:
-    """For each row, whether it is a token rather than the start of a document."""
+    """Return, for each row, whether it is a token rather than the start of a document."""
     first = table.columns[0]
     return np.array([not starts_document(value) for value in first.values], bool)[first.codes]
 
 
 def _without_documents(table: Table) -> Table:
-    """Only the columns are of use: the sentence offsets stay as they were."""
-    if (tokens := is_token(table)).all() or not tokens.any():
+    """Return the table without the rows that start documents. Its offsets and places stay as they were."""
+    tokens = is_token(table)
+    if tokens.all() or not tokens.any():
         return table
     return replace(table, columns=[Column.of(Column(own.values, own.codes[tokens]).cells()) for own in table.columns])
 
 
 def _predicted(table: Table) -> int:
-    """The column of that name, else the last that is not one of margins, spans or the k best paths."""
+    """Return the column of that name, else the last that is not one of margins, spans or the k best paths."""
     columns = table.columns
     if named := [at for at, name in enumerate(table.names) if name.lower() == "predicted"]:
         return named[-1]
@@ -90,7 +93,7 @@ def _predicted(table: Table) -> int:
 
 
 def _are_extras(columns: list[Column], predicted: Column, single: bool) -> bool:
-    """Whether these are what `predict` adds after a prediction: a margin, a span, then paths and their scores."""
+    """Return whether these are what `predict` adds after a prediction: a margin, a span, then paths with scores."""
 
     def match(pattern: re.Pattern[str], column: Column) -> bool:
         return all(map(pattern.fullmatch, column.values))
@@ -106,7 +109,7 @@ def _are_extras(columns: list[Column], predicted: Column, single: bool) -> bool:
 
 
 def _named(table: Table, predicted: int) -> int | None:
-    """The column that gives the names of predicted integers, if there is one."""
+    """Return the column that gives the names of predicted integers, if there is one."""
     if table.names:
         return table.find(PREDICTED_NAME)
     numbers, names, gold = (table.columns[max(at, 0)] for at in (predicted, predicted - 1, predicted - 2))
@@ -116,9 +119,10 @@ def _named(table: Table, predicted: int) -> int | None:
 
 
 def _related(column: Column, predicted: Column) -> bool:
-    return holds_tags(column, predicted.values) or (
-        len(column.values) <= 4 * len(predicted.values) + 100 and holds_tags(predicted, column.values)
-    )
+    """Return whether two columns are of one tag set."""
+    if not has_few_values(column, predicted.values):
+        return False
+    return holds_tags(column, predicted.values) or holds_tags(predicted, column.values)
 
 
 def _default_gold(table: Table) -> int | None:
@@ -131,17 +135,19 @@ def _default_gold(table: Table) -> int | None:
 
 
 def rival_columns(table: Table, predicted: Column) -> list[int]:
-    """The columns that hold tags like the predicted ones. A word such as "to" does not make the words one of them."""
+    """Return the columns that hold tags like the predicted ones. A word such as "to" does not make the words one."""
     related = [at for at in table.sound if _related(table.columns[at], predicted)]
     words = table.columns[table.words].values
     if table.words not in related or are_span_tags(words) or table.dialect.format == "crfsuite":
         return related
     others = [at for at in related if at != table.words]
-    return others or ([] if set(words).isdisjoint(predicted.values) else related)
+    if others or set(words).isdisjoint(predicted.values):
+        return others
+    return related
 
 
 def usual_gold(table: Table, predicted: Column) -> int | None:
-    """Which of the columns before a prediction is taken for its gold one; None if that would be a guess."""
+    """Return which of the columns before a prediction is taken for its gold one; None if that would be a guess."""
     default, rivals, last = _default_gold(table), rival_columns(table, predicted), len(table.columns) - 1
     if default is not None and table.columns[default].values in ([""], [NO_GOLD]):
         return None
@@ -161,7 +167,7 @@ def usual_gold(table: Table, predicted: Column) -> int | None:
 
 
 def _are_alike(gold: list[str], predicted: list[str]) -> bool:
-    """Whether both are plain tags, both phrase chunks or both entities, which may all be O."""
+    """Return whether both are plain tags, both phrase chunks or both entities, which may all be O."""
 
     def kind(tags: list[str]) -> tuple[bool, bool]:
         return are_span_tags(tags) or tags == ["O"], are_chunk_tags(tags)
@@ -175,6 +181,7 @@ def _ends_in_copy(table: Table) -> bool:
 
 
 def _no_gold(table: Table, predicted: Column) -> str:
+    """Return the error message for a table in which no column is surely the gold one."""
     if table.columns[-1].values != [NO_GOLD] and (rivals := rival_columns(table, predicted)):
         keys = [str(table.key(at)) for at in rivals]
         return f"{table.source}: the gold tags may be in column {' or '.join(keys)}; name it, as in --gold {keys[0]}"

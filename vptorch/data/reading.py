@@ -8,6 +8,7 @@ from typing import Any
 from vptorch.data.choosing import Choice, TagNames
 from vptorch.data.files import decoded, name_of, opened
 from vptorch.data.formats import columns, conllu, crfsuite, documents, records, sheets, svmlight
+from vptorch.data.packing import unpacked
 from vptorch.data.sniffing.dialects import find_dialect
 from vptorch.data.sniffing.head import HEAD_LINES, Hints
 from vptorch.data.table import Key, Page, Table
@@ -26,6 +27,7 @@ class Reader:
     hints: Hints = Hints()  # noqa: RUF009 - it is frozen
 
     def pages(self, source: Any, name: str | None = None) -> Iterator[Page]:
+        """Yield a source in runs of whole sentences. `name` is what errors call a data set."""
         hints = self.hints
         check_choice("format", hints.format, ("auto", *FORMATS))
         if hasattr(source, "with_format"):
@@ -54,18 +56,18 @@ class Reader:
                     yield from columns.read_columns(lines, name, dialect, documents=hints.scored)
 
     def table(self, sources: Any, name: str | None = None) -> Table:
-        """One source, or a list of them, whole."""
+        """Return one source, or a list of them, whole."""
         sources = sources if isinstance(sources, list | tuple) else [sources]
         return Table.join([page.table for source in sources for page in self.pages(source, name)])
 
 
 def _look_ahead(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
-    """The first lines, and all the lines. Empty lines and comments before the first row do not count."""
+    """Return the first lines, and all the lines. Empty lines and comments before the first row do not count."""
     head: list[str] = []
     count = size = 0
     for line in lines:
         head.append(line)
-        if count or (line[0] != "#" and line.strip()):
+        if count or (not line.startswith("#") and line.strip()):
             count, size = count + 1, size + len(line)
         if count >= HEAD_LINES or (size > HEAD_SIZE and count > 2):
             break
@@ -73,12 +75,12 @@ def _look_ahead(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
 
 
 def sentences_of(text: Text) -> tuple[list[list[Any]], list[list[Any]]]:
-    """`Text` as Python lists."""
+    """Return the sentences and their tags as Python lists."""
     assert text.tags is not None
     tokens: list[Any] = list(zip(*(column.cells() for column in text.columns), strict=True))
     if (attributes := text.attributes) is not None:
         pairs = list(zip(attributes.names.cells(), attributes.values.tolist(), strict=True))
-        tokens = list(map(dict, Text([], attributes.offsets).by_sentence(pairs)))
+        tokens = list(map(dict, unpacked(pairs, attributes.offsets)))
     tags = text.tags.renamed(None if tag == UNKNOWN else tag for tag in text.tags.values)
     return text.by_sentence(tokens), text.by_sentence(tags.cells())
 

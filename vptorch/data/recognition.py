@@ -1,6 +1,7 @@
 """Finding the scheme of a corpus's span tags, and refusing tags that would come back as others."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 
 from numpy.typing import NDArray
 
@@ -28,7 +29,7 @@ def check_spelling(tags: list[str], spelling: str, locate: Locate) -> None:
 def recognised_scheme(
     corpus: Iterable[tuple[Column, NDArray]], tags: list[str], spelling: str, known: str | None, locate: Locate
 ) -> str:
-    """The scheme of a corpus of tags and sentence offsets.
+    """Return the scheme of a corpus of tags and sentence offsets.
 
     A model that is trained further has a `known` scheme, and `tags` are then only those that it lacks.
     """
@@ -36,7 +37,7 @@ def recognised_scheme(
     if known and (known != "IO" or set(letters.values()) <= {"I"}):  # IO may be a sample of another scheme
         scheme, faults = known, 0
     else:
-        scheme, faults = min(misfits(corpus).items(), key=lambda count: count[1])
+        scheme, faults = min(misfits(corpus).items(), key=itemgetter(1))
     for tag, letter in letters.items():
         if letter not in letters_of(scheme):
             cause = f"the model's scheme is {scheme}" if known else f"the other tags are {scheme}. {REWRITE}"

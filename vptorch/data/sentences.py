@@ -31,7 +31,7 @@ def text_of(
     forced: Tags | None = None,
     list_columns: bool | None = None,
 ) -> Text:
-    """A token is a word, a tuple of columns, or features in a dict or a set.
+    """Return the sentences as `Text`. A token is a word, a tuple of columns, or features in a dict or a set.
 
     A list holds columns with `list_columns`, and else the names of features. With None, the lists decide.
     """
@@ -59,8 +59,10 @@ def text_of(
 
 
 def _are_features(tokens: list[Any], list_columns: bool | None) -> bool:
-    if not tokens or not isinstance(tokens[0], list):
-        return bool(tokens) and isinstance(tokens[0], Mapping | set)
+    if not tokens:
+        return False
+    if not isinstance(tokens[0], list):
+        return isinstance(tokens[0], Mapping | set)
     if list_columns is not None:
         return not list_columns
     # Columns are equally many and begin with a word. Names begin with one such as "word=Oslo", or always with "bias".
@@ -78,7 +80,7 @@ def _flat(rows: list[Any]) -> list[Any]:
 
 
 def _members(collection: Any, name: str, members: str) -> list[Any]:
-    """What iteration gives, where that is the collection's content in its order, and as much as its length says."""
+    """Return a collection's members. Refuse one whose iteration is unordered, or not as long as it says."""
     if hasattr(type(collection), "columns"):
         raise InputError(
             f"{name} is a table, but must be a list of {members}: pass one of its columns, or its rows as "
@@ -98,7 +100,7 @@ def _members(collection: Any, name: str, members: str) -> list[Any]:
 
 
 def _sequences(rows: Any, name: str, items: str) -> list[Any]:
-    """Lists or tuples, whose lengths can be trusted."""
+    """Return the rows as lists or tuples, whose lengths can be trusted."""
     rows = rows if type(rows) is list else _members(rows, name, f"sentences, each a list of {items}")
     if set(map(type, rows)) <= {list, tuple}:
         return rows
@@ -114,24 +116,24 @@ def _check_aligned(rows: list[Any], name: str, items: str, lengths: list[int]) -
 
 
 def _columns(tokens: list[Any], text: Text) -> list[Column]:
-    """Each distinct token is checked and split once."""
+    """Return the tokens' columns. Each distinct token is checked and split once."""
     try:
         distinct = Column.of(tokens)
     except TypeError:  # lists and arrays
         distinct = Column(tokens, np.arange(len(tokens)))
     values = distinct.values
-    kinds = set(map(type, values))
+    types = set(map(type, values))
 
     def locate(value: int) -> str:
         return text.locate(int(np.flatnonzero(distinct.codes == value)[0]))
 
-    if all(issubclass(kind, str) for kind in kinds):
+    if all(issubclass(cls, str) for cls in types):
         return [_strings(values, locate, "token").picked(distinct.codes)] if values else []
-    if not kinds <= {tuple, list}:
+    if not types <= {tuple, list}:
         values = [tuple(token) if _is_row(token) else token for token in values]
-    if not set(map(type, values)) <= {tuple, list} or set(map(len, values)) != {len(values[0]) or 1}:
-        widths = [len(token) if _is_row(token) else "word" if isinstance(token, str) else 0 for token in values]
-        odd = next(index for index, width in enumerate(widths) if not width or width != widths[0])
+    if not set(map(type, values)) <= {tuple, list} or len(set(map(len, values))) > 1 or not values[0]:
+        shapes = list(map(_shape, values))
+        odd = next(index for index, shape in enumerate(shapes) if not shape or shape != shapes[0])
         raise InputError(f"{locate(odd)} is {values[odd]!r:.60}; {ONE_KIND}")
     parts = (list(map(itemgetter(number), values)) for number in range(len(values[0])))
     return [_strings(cells, locate, "token").picked(distinct.codes) for cells in parts]
@@ -141,8 +143,15 @@ def _is_row(token: Any) -> bool:
     return isinstance(token, tuple | list) or (isinstance(token, np.ndarray) and token.ndim == 1)
 
 
+def _shape(token: Any) -> int | str | None:
+    """Return a row's number of columns, "word" for a string, and None for anything else."""
+    if _is_row(token):
+        return len(token)
+    return "word" if isinstance(token, str) else None
+
+
 def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
-    """Encode tokens or tags. A tag may be None, for unknown."""
+    """Return a column of the `kind` "token" or "tag". A tag may be None, for unknown."""
     try:
         column = Column.of(cells)
         values = [UNKNOWN if value is None else value for value in column.values] if kind == "tag" else column.values
@@ -156,7 +165,7 @@ def _strings(cells: Any, locate: Callable[[int], str], kind: str) -> Column:
 
 
 def _is_tensor(given: Any) -> bool:
-    """Whether this is a torch tensor, told without importing torch."""
+    """Return whether this is a torch tensor, told without importing torch."""
     return hasattr(given, "requires_grad")
 
 
@@ -165,7 +174,7 @@ def _numbers(given: Any, name: str) -> NDArray:
         return given.detach().cpu().float().numpy(force=True)
     try:
         return np.array(given, np.float32)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is from a list of tensors with gradients
         raise InputError(f"{name} must be an array of numbers ({error})") from None
 
 
@@ -177,7 +186,7 @@ def _vectors(given: Any, text: Text, lengths: list[int]) -> NDArray:
     for number, array in enumerate(arrays):
         if len(array) and (array.shape[1:] != (size,) or not size):
             expected = f"({len(array)}, {size if size and array.ndim > 1 else 'size'})"
-            raise InputError(f"vectors: sentence {number} must have shape {expected}, got {tuple(array.shape)}")
+            raise InputError(f"vectors: sentence {number} must have shape {expected}, got {array.shape}")
     vectors = np.concatenate([array for array in arrays if len(array)] or [np.zeros((0, 0), np.float32)])
     with np.errstate(over="ignore", invalid="ignore"):
         odd = np.flatnonzero(~np.isfinite(vectors.sum(1)))
@@ -189,11 +198,10 @@ def _vectors(given: Any, text: Text, lengths: list[int]) -> NDArray:
 def _weights(given: Any, sentences: int) -> NDArray:
     weights = _numbers(given, "sample_weight")
     if weights.shape != (sentences,):
-        raise InputError(
-            f"sample_weight must have one value a sentence, shape {(sentences,)}, got {tuple(weights.shape)}"
-        )
-    if len(odd := np.flatnonzero(~((weights >= 0) & (weights < LARGEST)))):
-        number = int(odd[0])
+        raise InputError(f"sample_weight must have one value a sentence, shape {(sentences,)}, got {weights.shape}")
+    valid = (weights >= 0) & (weights < LARGEST)
+    if not valid.all():
+        number = valid.argmin()
         raise InputError(f"sample_weight[{number}] is {weights[number]}; weights must be finite and not negative")
     if sentences and not weights.any():
         raise InputError("every sample_weight is zero")

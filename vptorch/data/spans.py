@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -40,20 +39,22 @@ _PARTING = {"IOB1": "B", "IOE1": "E"}
 POSITIONS = {
     letter: Position(place) for name in ("BIOES", "BILOU", "BMES") for place, letter in enumerate(SCHEMES[name])
 }
-#: A spelling is the tag that begins a span of type X. In the last one, tags are types without a letter.
-SPELLINGS = ("B-X", "B_X", "b-X", "b_X", "X-B", "X_B", "X-b", "X_b", "X")
+#: A spelling is the tag that begins a span of type X. In the spelling "X", tags are types without a letter.
+PREFIX_SPELLINGS = ("B-X", "B_X", "b-X", "b_X")
+SUFFIX_SPELLINGS = ("X-B", "X_B", "X-b", "X_b")
+SPELLINGS = (*PREFIX_SPELLINGS, *SUFFIX_SPELLINGS, "X")
 _PREFIXED = re.compile(r"(?P<letter>[BIESLUM])(?:[-_](?P<kind>.+))?", re.IGNORECASE | re.DOTALL)
 _SUFFIXED = re.compile(r"(?:(?P<kind>.+)[-_])?(?P<letter>[BIESLUM])", re.IGNORECASE | re.DOTALL)
 _LAYER_BREAK = re.compile(r"[|+,;\s]+|[/&#](?=[BIESLUM][-_])")
 
 
 def letters_of(scheme: str) -> str:
-    """Every letter that a scheme writes inside spans."""
+    """Return every letter that a scheme writes inside spans."""
     return "".join(dict.fromkeys(SCHEMES[scheme][1:] + _PARTING.get(scheme, "")))
 
 
 def split_tag(tag: str, spelling: str = "B-X") -> tuple[str, str] | None:
-    """A span tag's letter and type, such as ("B", "creative-work"); None for any other tag."""
+    """Return a span tag's letter and type, such as ("B", "creative-work"); None for any other tag."""
     if tag in ("O", "o"):
         return "O", ""
     if spelling == "X":  # "0", "-" and "_" are other ways to write outside, and no types
@@ -63,7 +64,7 @@ def split_tag(tag: str, spelling: str = "B-X") -> tuple[str, str] | None:
 
 
 def spell_tag(letter: str, kind: str, spelling: str = "B-X") -> str:
-    """The inverse of `split_tag`."""
+    """Return the tag with this letter and type: the inverse of `split_tag`."""
     if spelling == "X":
         return kind or letter
     letter = letter.lower() if "b" in spelling else letter
@@ -73,16 +74,17 @@ def spell_tag(letter: str, kind: str, spelling: str = "B-X") -> str:
 
 
 def spelling_of(labels: Iterable[str], scheme: str = "auto") -> str:
-    """The spelling that most labels have. Only in the scheme "IO" can they be types without a letter."""
+    """Return the spelling that most labels have. Only in the scheme "IO" can they be types without a letter."""
     labels = [label for label in labels if label != UNKNOWN]
     prefixed, suffixed = (all(split_tag(label, spelling) for label in labels) for spelling in ("B-X", "X-B"))
     if not prefixed and not suffixed and scheme == "IO" and not mark_spans(labels):
         return "X"
-    votes: Counter[str] = Counter()
-    for spelling in SPELLINGS[4:8] if suffixed and not prefixed else SPELLINGS[:4]:
-        for label in labels:
-            votes[spelling] += (part := split_tag(label, spelling)) is not None and spell_tag(*part, spelling) == label
-    return max(votes, key=votes.__getitem__, default="B-X")
+
+    def labels_in(spelling: str) -> int:
+        parts = ((label, split_tag(label, spelling)) for label in labels)
+        return sum(spell_tag(*part, spelling) == label for label, part in parts if part is not None)
+
+    return max(SUFFIX_SPELLINGS if suffixed and not prefixed else PREFIX_SPELLINGS, key=labels_in)
 
 
 def _split_tags(labels: Sequence[str]) -> set[tuple[str, str] | None]:
@@ -91,7 +93,7 @@ def _split_tags(labels: Sequence[str]) -> set[tuple[str, str] | None]:
 
 
 def mark_spans(labels: Sequence[str]) -> bool:
-    """Whether a tag set marks spans. `IN`, `EX` and a lone `I` or `S` among other plain tags do not."""
+    """Return whether a tag set marks spans. `IN`, `EX` and a lone `I` or `S` among other plain tags do not."""
     parts = _split_tags(labels)
     tags = {part for part in parts if part is not None}
     letters, typed = {letter for letter, _ in tags}, {letter for letter, kind in tags if kind}
@@ -116,13 +118,13 @@ def check_flat(labels: Collection[str], locate: Callable[[str], str] = lambda _:
 
 
 def scheme_of_letters(labels: Sequence[str]) -> str:
-    """The scheme that the letters alone suggest; telling IOB1 from IOB2, or IOE1 from IOE2, takes data."""
+    """Return the scheme that the letters alone suggest; telling IOB1 from IOB2, or IOE1 from IOE2, takes data."""
     letters = {part[0] for part in _split_tags(labels) if part} - {"O"}
     return min(SCHEMES, key=lambda scheme: len(letters - set(letters_of(scheme))))
 
 
 def read_labels(labels: Sequence[str], scheme: str) -> tuple[str, str]:
-    """The scheme and the spelling of a list of labels, where `scheme` may be "auto" or "plain"."""
+    """Return the scheme and the spelling of a list of labels, where `scheme` may be "auto" or "plain"."""
     if not all(isinstance(label, str) for label in labels):
         raise InputError(f"labels must be the tags' names as strings, got {labels!r:.60}")
     if scheme == "auto":
@@ -139,7 +141,7 @@ def read_labels(labels: Sequence[str], scheme: str) -> tuple[str, str]:
 
 
 def written_letters(scheme: str) -> NDArray:
-    """For each `Position` in a span, that of the letter which `scheme` writes there."""
+    """Return, for each `Position` in a span, that of the letter which `scheme` writes there."""
     return np.array([POSITIONS[letter] for letter in SCHEMES[scheme]])
 
 
@@ -153,17 +155,22 @@ class Spans:
 
     @classmethod
     def read(cls, letters: NDArray, kinds: NDArray, first: NDArray) -> Spans:
-        """`letters` are the tags' `Position`s as written, and `first` marks the first token of each sentence."""
+        """Return the spans of tags whose `letters` are `Position`s. `first` marks each sentence's first token."""
         inside = kinds >= 0
         opens = (letters == Position.BEGIN) | (letters == Position.SINGLE)
         breaks = first | opens | np.roll(letters >= Position.END, 1) | (kinds != np.roll(kinds, 1))
         return cls(inside & breaks, inside & np.roll(breaks, -1), kinds)
 
     def positions(self) -> NDArray:
-        return np.where(self.starts, 1 + 3 * self.ends, 2 + self.ends) * (self.kinds >= 0)
+        """Return each token's `Position` in its span."""
+        positions = np.where(self.kinds >= 0, Position.INSIDE, Position.OUTSIDE)
+        positions[self.starts] = Position.BEGIN
+        positions[self.ends] = Position.END
+        positions[self.starts & self.ends] = Position.SINGLE
+        return positions
 
     def letters(self, scheme: str, first: NDArray) -> NDArray:
-        """The `Position`s of the letters that `scheme` writes."""
+        """Return the `Position`s of the letters that `scheme` writes."""
         letters = written_letters(scheme)[self.positions()]
         if scheme not in _PARTING:
             return letters
@@ -172,13 +179,20 @@ class Spans:
         return letters
 
     def last_tokens(self) -> NDArray:
-        """For each token, the index of the next one at which a span ends; the last index if there is none."""
+        """Return, for each token, the next one at which a span ends, or else the last."""
         index = np.arange(len(self.ends))
         return np.minimum.accumulate(np.where(self.ends, index, len(index) - 1)[::-1])[::-1].copy()
 
 
 class SpanReader:
-    """Reads spans from indices into `labels`. A label that is no span tag is a one-token span of its own type."""
+    """Reads spans from indices into `labels`. A label that is no span tag is a one-token span of its own type.
+
+    Attributes:
+        types: The names of the span types, sorted.
+        kinds: (labels,) each label's index in `types`, or −1 for outside.
+        letters: (labels,) the `Position` of each label's letter.
+        numbers: (types + 1, positions) the label with each type and letter. The last row is for outside.
+    """
 
     def __init__(self, labels: Sequence[str], spelling: str | None = None) -> None:
         spelling = spelling or spelling_of(labels)
@@ -187,21 +201,24 @@ class SpanReader:
         numbers = {kind: number for number, kind in enumerate(self.types)}
         self.letters = np.array([POSITIONS[letter] for letter, _ in parts], np.int64)
         self.kinds = np.array([-1 if letter == "O" else numbers[kind] for letter, kind in parts], np.int64)
-        # The way back: `numbers[kind, letter]` is a label's index. Kind −1, the last row, is outside.
         self.numbers = np.zeros((len(self.types) + 1, len(Position)), np.int64)
-        for number, (letter, kind) in reversed(list(enumerate(parts))):
-            self.numbers[-1 if letter == "O" else numbers[kind], POSITIONS[letter]] = number
+        for number in reversed(range(len(parts))):  # of two spellings of one tag, the first wins
+            self.numbers[self.kinds[number], self.letters[number]] = number
 
     def joined(self) -> NDArray:
-        """(previous, next): whether two labels in a row belong to one span."""
+        """Return whether two labels in a row (previous, next) belong to one span."""
         unfinished = (self.letters == Position.BEGIN) | (self.letters == Position.INSIDE)
         return unfinished[:, None] & self.continuing() & (self.kinds[:, None] == self.kinds)
 
     def continuing(self) -> NDArray:
+        """Return whether each label (labels,) can continue a span."""
         return (self.letters == Position.INSIDE) | (self.letters == Position.END)
 
     def __call__(self, tags: NDArray, first: NDArray, strict: str | None = None) -> Spans:
-        """With a scheme as `strict`, spans whose first or last tag that scheme would write otherwise do not count."""
+        """Return the spans of `tags` (tokens,), where `first` marks each sentence's first token.
+
+        With a scheme as `strict`, spans whose first or last tag that scheme would write otherwise do not count.
+        """
         letters = self.letters[tags]
         spans = Spans.read(letters, self.kinds[tags], first)
         if strict is None:
@@ -211,7 +228,7 @@ class SpanReader:
 
 
 def misfits(corpus: Iterable[tuple[Column, NDArray]]) -> dict[str, int]:
-    """For each scheme, how many letters and moves it does not allow in tags, given in pieces with their offsets.
+    """Return, for each scheme, how many letters and moves it forbids in tags, which come in pieces with offsets.
 
     A move to or from an unknown tag is no evidence.
     """
@@ -219,26 +236,28 @@ def misfits(corpus: Iterable[tuple[Column, NDArray]]) -> dict[str, int]:
     for tags, offsets in corpus:
         reader, size = SpanReader(tags.values), len(tags.values)
         spelling, borders = spelling_of(tags.values), boundaries(offsets, len(tags.codes))
-        letters = [(split_tag(tag, spelling) or "O")[0] for tag in tags.values]
+        letters = [(split_tag(tag, spelling) or ("O", ""))[0] for tag in tags.values]
         known = np.array([tag != UNKNOWN for tag in tags.values], bool)
         pairs = (np.roll(tags.codes, 1) * size + tags.codes)[~borders[:-1]]
-        moves = np.bincount(pairs, minlength=size * size).reshape(size, size) * (known[:, None] & known)
-        uses, firsts, lasts = (np.bincount(tags.codes[at], minlength=size) for at in (..., borders[:-1], borders[1:]))
+        moves = np.bincount(pairs, minlength=size * size).reshape(size, size)
+        uses = np.bincount(tags.codes, minlength=size)
+        firsts, lasts = (np.bincount(tags.codes[edge], minlength=size) for edge in (borders[:-1], borders[1:]))
         for scheme in counts:
             follow, opens, closes = legal_moves(reader, scheme)
             foreign = np.array([letter not in "O" + letters_of(scheme) for letter in letters], bool)
-            counts[scheme] += int(moves[~follow].sum() + (uses * foreign + firsts * ~opens + lasts * ~closes).sum())
+            faults = moves[~follow & known[:, None] & known], uses[foreign], firsts[~opens], lasts[~closes]
+            counts[scheme] += sum(int(fault.sum()) for fault in faults)
     return counts
 
 
 def scheme_of(corpus: Iterable[tuple[Column, NDArray]]) -> str:
-    """The scheme that fits span tags best. They come in pieces, with their sentence offsets."""
+    """Return the scheme that fits span tags best. They come in pieces, with their sentence offsets."""
     counts = misfits(corpus)
     return min(counts, key=counts.__getitem__)
 
 
 def legal_moves(reader: SpanReader, scheme: str) -> tuple[NDArray, NDArray, NDArray]:
-    """Which label may follow which (previous, next), and which may open and close a sentence (labels,)."""
+    """Return which label may follow which (previous, next), and which may open and close a sentence (labels,)."""
     anywhere, same_type = np.ones(len(reader.kinds), bool), reader.kinds[:, None] == reader.kinds
     begins, inside, ends = (reader.letters == letter for letter in (Position.BEGIN, Position.INSIDE, Position.END))
     if scheme in ("IO", "IOB1"):

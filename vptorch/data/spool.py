@@ -35,7 +35,7 @@ class Spool(Generic[Item]):
         return (self[number] for number in range(len(self.sizes)))
 
     def __len__(self) -> int:
-        """The number of examples in all pieces."""
+        """Return the number of examples in all pieces."""
         return sum(self.sizes)
 
     def __del__(self) -> None:
@@ -44,8 +44,10 @@ class Spool(Generic[Item]):
 
 
 def pieces_of(corpus: Item | Spool[Item]) -> Iterable[Item]:
+    """Return the pieces of a spooled corpus, or one in memory as its only piece."""
     return corpus if isinstance(corpus, Spool) else [corpus]
 
 
 def mapped(corpus: Item | Spool[Item], function: Callable[[Item], Result]) -> Result | Spool[Result]:
+    """Return the corpus with a function applied to each piece, on disk if it was there."""
     return Spool(map(function, corpus), corpus.folder) if isinstance(corpus, Spool) else function(corpus)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,16 +23,19 @@ CONLL_NAMES = {"tokens": 0, "pos_tags": 1, "chunk_tags": 2, "ner_tags": -1}
 TAG_LISTS = ("ner_tags", "tags", "labels", "chunk_tags", "upos", "pos_tags")  # in order of preference
 
 
-def word_column(names: Sequence[str], possible: Callable[[int], bool] = lambda _: True) -> int:
-    """The column that is named as the words, or else the first that is not named as ids or tags."""
+def word_column(names: Sequence[str], candidates: Collection[int] | None = None) -> int:
+    """Return the column that is named as the words, or else the first that is not named as ids or tags.
+
+    Where a row is a whole sentence, the `candidates` are the columns that can hold one, such as one named "sentence".
+    """
 
     def rank(at: int) -> int:
         name = names[at]
         if WORD_NAME.fullmatch(name):
             return 0 if name.lower() != "text" else 1  # beside a column of words, that holds the whole sentence
-        if not possible(at) or ID_NAME.fullmatch(name) or TAG_NAME.fullmatch(name):
+        if (candidates is not None and at not in candidates) or ID_NAME.fullmatch(name) or TAG_NAME.fullmatch(name):
             return 4
-        return 3 if SENTENCE_NAME.fullmatch(name) and possible(-1) else 2
+        return 3 if SENTENCE_NAME.fullmatch(name) and candidates is None else 2
 
     return min(range(len(names)), key=rank, default=0)
 
@@ -71,36 +73,40 @@ class Table:
 
     @property
     def source(self) -> str:
-        return ", ".join(self.places.sources.values())
+        return ", ".join(dict.fromkeys(self.places.sources.values()))
 
     def locate(self, token: int = 0) -> str:
         return self.places.name(self.offsets, token) if self.tokens else self.source
 
     @classmethod
     def join(cls, tables: Sequence[Table]) -> Table:
-        """One table. Columns with the same names may be in another order."""
+        """Return the tables one after another. Columns with the same names may be in another order."""
         first, *others = [table for table in tables if table.tokens] or tables[:1]
         if not others:
             return first
         tables = [first, *(table.ordered_as(first) for table in others)]
-        starts = accumulate((table.tokens for table in tables), initial=0)
-        sources = {table.source: start for table, start in reversed(list(zip(tables, starts, strict=False)))}
+        starts = offsets_of([table.tokens for table in tables])[:-1].tolist()
+        sources = {start: table.source for start, table in zip(starts, tables, strict=True)}
         numbers = np.concatenate([table.places.numbers for table in tables if table.places.numbers is not None])
-        weights = [
-            np.ones(len(table.offsets) - 1, np.float32) if table.weights is None else table.weights for table in tables
-        ]
+        attributes = [table.attributes for table in tables if table.attributes is not None]
+        weights = None
+        if any(table.weights is not None for table in tables):
+            weights = np.concatenate([table._weights_or_ones() for table in tables])
         return replace(
             first,
             columns=[Column.join(parts) for parts in zip(*(table.columns for table in tables), strict=True)],
             offsets=offsets_of(np.concatenate([np.diff(table.offsets) for table in tables])),
-            places=Places({start: source for source, start in sources.items()}, numbers, first.places.unit),
+            places=Places(sources, numbers, first.places.unit),
             faults={name: fault for table in tables[::-1] for name, fault in table.faults.items()},
-            attributes=first.attributes and Attributes.join([table.attributes for table in tables if table.attributes]),
-            weights=np.concatenate(weights) if any(table.weights is not None for table in tables) else None,
+            attributes=None if first.attributes is None else Attributes.join(attributes),
+            weights=weights,
         )
 
+    def _weights_or_ones(self) -> NDArray:
+        return np.ones(len(self.offsets) - 1, np.float32) if self.weights is None else self.weights
+
     def ordered_as(self, other: Table) -> Table:
-        """With the columns in the order of another table, which must have the same ones."""
+        """Return the table with its columns in the order of another table, which must have the same ones."""
         own, wanted = ([name.lower() for name in table.names] for table in (self, other))
         if len(self.columns) != len(other.columns) or sorted(own) != sorted(wanted):
             shapes = (f"{odd.locate()} has {list(odd.names) or len(odd.columns)} columns" for odd in (self, other))
@@ -111,16 +117,23 @@ class Table:
         return replace(self, columns=[self.columns[at] for at in columns], names=[self.names[at] for at in columns])
 
     def find(self, key: Key) -> int | None:
-        """The column with that name or index, if there is one."""
-        width, name = len(self.columns), str(key).lower()
-        if key in self.names and self.names.count(key) == 1:
+        """Return the column with that name or index, if there is one."""
+        if self.names.count(key) == 1:
             return self.names.index(key)
-        names = {name.lower(): number for number, name in enumerate(self.names)} or CONLL_NAMES
-        number = key if isinstance(key, int) else names.get(name, int(name) if re.fullmatch(r"-?\d+", name) else width)
+        width, name = len(self.columns), str(key).lower()
+        numbers = {title.lower(): number for number, title in enumerate(self.names)} or CONLL_NAMES
+        if isinstance(key, int):
+            number = key
+        elif name in numbers:
+            number = numbers[name]
+        elif re.fullmatch(r"-?\d+", name):
+            number = int(name)
+        else:
+            return None
         return number % width if -width <= number < width else None
 
     def index(self, key: Key) -> int:
-        """The column with that name or index, which must be there and sound."""
+        """Return the column with that name or index, which must be there and sound."""
         if (number := self.find(key)) is None:
             known = ", ".join(self.names) or f"0 to {len(self.columns) - 1}"
             raise InputError(f"{self.locate()}: there is no column {key}; the columns are {known}")
@@ -129,7 +142,7 @@ class Table:
         return number
 
     def key(self, column: int) -> Key:
-        """A column's name if that tells it from the others, else its index."""
+        """Return a column's name if that tells it from the others, else its index."""
         return self.names[column] if self.names and self.find(self.names[column]) == column else column
 
     @cached_property
@@ -139,15 +152,17 @@ class Table:
 
     @cached_property
     def words(self) -> int:
+        """The column of words, as far as names tell."""
         return word_column(self.names)
 
     def default_label(self, inputs: Sequence[int] = ()) -> int | None:
-        """The label column by its name or place. Records may have several lists of which none is the usual one."""
+        """Return the label column by its name or place; None for records with several lists, but no usual one."""
         if self.attributes is not None:
             return 0
         others = {name.lower(): at for at, name in enumerate(self.names) if at != self.words and at not in inputs}
         if self.by_name:
-            return next((others[name] for name in (others if len(others) == 1 else TAG_LISTS) if name in others), None)
+            preferred = list(others) if len(others) == 1 else TAG_LISTS
+            return next((others[name] for name in preferred if name in others), None)
         # A column of notes may follow the tags. Parts of speech are more often an input than the label.
         named = [at for name, at in others.items() if TAG_NAME.fullmatch(name) and "pos" not in name]
         return max(named or others.values(), default=len(self.columns) - 1)

@@ -73,7 +73,7 @@ class Tagset:
     def recognise(
         cls, texts: Iterable[Text], scheme: str = "auto", inner: str = "auto", previous: Tagset | None = None
     ) -> Tagset:
-        """From a corpus in pieces, which can be iterated again. A `previous` tag set is extended."""
+        """Return the tag set of a corpus in pieces, which can be iterated again. A `previous` one is extended."""
         found: set[str] = set()
         for text in texts:
             found.update(_tags(text).values)
@@ -81,32 +81,32 @@ class Tagset:
         if not found - {UNKNOWN}:
             raise InputError("no token has a tag")
         seen = new = sorted(found - {UNKNOWN})
-        if previous:
+        if previous is not None:
             seen = sorted({*previous.seen, *previous.respelled(new)})
             new = sorted(set(previous.respelled(new)) - set(previous.labels))
-        if scheme == "plain" or (previous and previous.scheme == "plain"):
+        if scheme == "plain" or (previous is not None and previous.scheme == "plain"):
             return cls("plain", "plain", seen)
         locate = partial(_locate, texts)
         check_flat(new, locate)
-        if scheme == "auto" and not previous and not mark_spans(seen):
+        if scheme == "auto" and previous is None and not mark_spans(seen):
             return cls("plain", "plain", seen)
         spelling = previous.spelling if previous else spelling_of(seen, scheme)
         check_spelling(new, spelling, locate)
         if scheme == "auto":
             corpus = ((_tags(text), text.offsets) for text in texts)
             scheme = recognised_scheme(corpus, new, spelling, previous.scheme if previous else None, locate)
-        elif previous:
+        elif previous is not None:
             scheme = previous.scheme
         reader = SpanReader(seen, spelling)
-        if previous:
+        if previous is not None:
             inner = previous.inner
         elif inner == "auto":
             inner = "BIOES" if len(reader.types) <= FEW_TYPES else "IOB2"
-        outside = UNKNOWN in found or bool((reader.kinds < 0).any()) or bool(previous and previous.outside)
+        outside = UNKNOWN in found or bool((reader.kinds < 0).any()) or (previous is not None and previous.outside)
         return cls(scheme, inner, seen, outside, spelling)
 
     def _tags_of(self, scheme: str) -> list[tuple[str, str]]:
-        """The letter and type of every tag that a scheme can write."""
+        """Return the letter and type of every tag that a scheme can write."""
         types = SpanReader(self.seen, self.spelling).types
         inside = [(letter, kind) for kind in types for letter in letters_of(scheme)]
         return [("O", ""), *inside] if self.outside else inside
@@ -134,22 +134,23 @@ class Tagset:
 
     @cached_property
     def _label_reader(self) -> SpanReader:
-        """It has the same types as the states'. Index −1 is the unknown tag, which it takes for outside."""
+        """The labels' reader, with the same types as the states'. Index −1 is the unknown tag, taken for outside."""
         return SpanReader([*self.labels, UNKNOWN], self.spelling)
 
     def respelled(self, tags: Iterable[str]) -> list[str]:
-        """The tags, where one that is a label in another Unicode form becomes that label."""
+        """Return the tags, where one that is a label in another Unicode form becomes that label."""
         own = {nfc(label): label for label in self.labels} | {label: label for label in self.labels}
         return [own.get(tag) or own.get(nfc(tag), tag) for tag in tags]
 
     def _numbered(self, text: Text) -> NDArray:
+        """Return each token's index in `labels`, or −1 where its tag is unknown."""
         tags = _tags(text).renamed(self.respelled(_tags(text).values))
         if strange := set(tags.values) - {*self.labels, UNKNOWN}:
             raise InputError(f"{text.locate(tags.first(min(strange)))}: the model has no tag {min(strange)!r}")
         return tags.numbered(self.labels)
 
     def encode(self, text: Text) -> NDArray:
-        """The states (tokens,) of a text's tags. Near unknown tags they mean nothing: see `allowed`."""
+        """Return the states (tokens,) of a text's tags. Near unknown tags they mean nothing: see `allowed`."""
         tags = self._numbered(text)
         if self.scheme == "plain":
             return np.maximum(tags, 0)
@@ -158,7 +159,7 @@ class Tagset:
         return self.state_reader.numbers[spans.kinds, spans.letters(self.inner, first)]
 
     def allowed(self, text: Text) -> NDArray:
-        """(tokens, states): the states that agree with a text's tags, some of which may be unknown."""
+        """Return whether each state agrees with each token's tag (tokens, states). Some tags may be unknown."""
         tags = self._numbered(text)
         unknown = tags < 0
         if self.scheme == "plain":
@@ -184,7 +185,9 @@ class Tagset:
         """Where the state lies that a state's label also depends on: −1 before it, 1 after it, or 0 for none."""
         if self.scheme == "IOB1":
             return -1
-        return int(self.scheme == "IOE1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")))
+        if self.scheme == "IOE1" or (self.inner == "IOB2" and self.scheme not in ("IO", "IOB2")):
+            return 1
+        return 0
 
     def decode(self, states: NDArray, offsets: NDArray) -> NDArray:
         """Return indices (tokens,) into `labels` for the legal paths of `states` that `offsets` divide."""
@@ -226,6 +229,7 @@ class Tagset:
         return Variants(numbers[reader.kinds, written_letters(self.scheme)[reader.letters]], reader.joined())
 
     def grammar(self, parts: bool) -> Grammar:
+        """Return the states' legal moves and their parts. Without `parts`, each state is one of its own."""
         holders = self._parts() if parts else {state: [number] for number, state in enumerate(self.states)}
         table = np.zeros((len(self.states), len(holders)), bool)
         for column, states in enumerate(holders.values()):
@@ -240,9 +244,10 @@ class Tagset:
         return Grammar(self.states, list(holders), table, follow, opens, closes)
 
     def _parts(self) -> dict[str, list[int]]:
-        """The states that have each part. A span tag has a position and a type; `NOUN+Case=Nom|Number=Sing` has three.
+        """Return the states that have each part.
 
-        Parts that always come together are one, under the first of their names.
+        A span tag has a position and a type; `NOUN+Case=Nom|Number=Sing` has three parts. Parts that always come
+        together are one, under the first of their names.
         """
         if self.scheme == "plain":
             names = [frozenset(re.split(r"[|+]", state)) - {"", "_"} for state in self.states]
@@ -251,7 +256,9 @@ class Tagset:
         twins = Counter(names)
         holders: dict[str, list[int]] = {}
         for number, (state, parts) in enumerate(zip(self.states, names, strict=True)):
-            for name in parts if parts and twins[parts] == 1 else {*parts, f"{state}|"}:  # else a part of its own
+            if not parts or twins[parts] > 1:  # it needs a part of its own
+                parts |= {f"{state}|"}
+            for name in parts:
                 holders.setdefault(name, []).append(number)
         first_names = {tuple(states): name for name, states in sorted(holders.items(), reverse=True)}
         return {name: list(states) for states, name in sorted(first_names.items())}

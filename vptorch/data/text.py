@@ -6,14 +6,14 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, pairwise
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.data.packing import offsets_of
+from vptorch.data.packing import offsets_of, owner_of, unpacked
 from vptorch.errors import InputError
 
 UNKNOWN = "\0unknown"  # the tag of a token that has none
@@ -31,6 +31,7 @@ class Column:
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Column:
+        """Return the cells as a column, whose values are in the order of their first use."""
         numbers: dict[Any, int] = defaultdict(count().__next__)
         if type(cells) is list and len(cells) > 1:  # `itemgetter` and `pack` each take all the cells in one call
             codes = np.empty(len(cells), np.int64)
@@ -41,39 +42,43 @@ class Column:
 
     @classmethod
     def join(cls, columns: Sequence[Column]) -> Column:
+        """Return the columns one after another."""
         merged = cls.of(chain(*(column.values for column in columns)))
         numbers = np.split(merged.codes, offsets_of([len(column.values) for column in columns])[1:-1])
         return cls(merged.values, np.concatenate([new[old.codes] for new, old in zip(numbers, columns, strict=True)]))
 
     @classmethod
     def side_by_side(cls, columns: Sequence[Column]) -> Column:
-        """Columns side by side as one, with a plus sign between their cells."""
+        """Return columns side by side as one, with a plus sign between their cells."""
         if len(columns) == 1:
             return columns[0]
         return cls.of(map("+".join, zip(*(column.cells() for column in columns), strict=True)))
 
     def renamed(self, values: Iterable[Any]) -> Column:
-        """With a new value for each old one. Values that become equal are merged."""
+        """Return the column with a new value for each old one. Values that become equal are merged."""
         merged = Column.of(values)
         return Column(merged.values, merged.codes[self.codes])
 
-    def picked(self, places: NDArray) -> Column:
-        return Column(self.values, self.codes.take(places))
+    def picked(self, tokens: NDArray) -> Column:
+        """Return the cells of the tokens with these indices. All values stay."""
+        return Column(self.values, self.codes.take(tokens))
 
     def numbered(self, labels: Sequence[str]) -> NDArray:
-        """Each token's index in `labels`, or −1."""
+        """Return each token's index in `labels`, or −1."""
         numbers = {label: number for number, label in enumerate(labels)}
         return np.array([numbers.get(value, -1) for value in self.values], np.int64)[self.codes]
 
     def first(self, value: Any) -> int:
+        """Return the first token that has this value."""
         return int(np.flatnonzero(self.codes == self.values.index(value))[0])
 
     def counts(self) -> dict[Any, int]:
-        """The number of tokens that have each value."""
+        """Return the number of tokens that have each value."""
         return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
 
     def cells(self) -> list[Any]:
-        if len(self.codes) < 256:
+        """Return each token's value."""
+        if len(self.codes) < 256:  # quicker than building an array of objects
             return [self.values[code] for code in self.codes.tolist()]
         return np.array(self.values, dtype=object)[self.codes].tolist()
 
@@ -125,7 +130,7 @@ class Layout:
     fields: dict[str, list[str]] = field(default_factory=dict, compare=False)
 
     def cells_of(self, tag: str) -> list[str]:
-        """A joined tag's cell in each label column. Surplus plus signs belong to XPOS, or else to the last."""
+        """Return a joined tag's cell in each label column. Surplus plus signs belong to XPOS, or else to the last."""
         if tag in self.fields:
             return self.fields[tag]
         free = self.label.index("xpos") if "xpos" in self.label else len(self.label) - 1  # type: ignore[arg-type]
@@ -142,10 +147,11 @@ class Places:
     unit: str = "line"
 
     def name(self, offsets: NDArray, token: int) -> str:
+        """Return a token's place as an error message names it."""
         if self.numbers is not None:
             source = self.sources[max(first for first in self.sources if first <= token)]
             return f"{source}, {self.unit} {self.numbers[token]}"
-        sentence = int(offsets.searchsorted(token, "right")) - 1
+        sentence = owner_of(offsets, token)
         return f"sentence {sentence}, token {token - int(offsets[sentence])}"
 
 
@@ -168,7 +174,7 @@ class Text:
     forced: Column | None = None
 
     def __len__(self) -> int:
-        return self.offsets.shape[0] - 1
+        return len(self.offsets) - 1
 
     @property
     def tokens(self) -> int:
@@ -178,13 +184,16 @@ class Text:
         return self.places.name(self.offsets, token)
 
     def by_sentence(self, cells: list[Any]) -> list[list[Any]]:
-        return [cells[first:stop] for first, stop in pairwise(self.offsets.tolist())]
+        return unpacked(cells, self.offsets)
 
     def check_limits(self) -> None:
-        if self.tokens > MAX_SENTENCE_LENGTH and (lengths := np.diff(self.offsets)).max() > MAX_SENTENCE_LENGTH:
-            raise long_sentence(self.locate(int(self.offsets[lengths.argmax()])))
+        if self.tokens > MAX_SENTENCE_LENGTH:
+            lengths = np.diff(self.offsets)
+            if lengths.max() > MAX_SENTENCE_LENGTH:
+                raise long_sentence(self.locate(int(self.offsets[lengths.argmax()])))
         for column in self.columns:
-            if len(longest := max(column.values, key=len, default="")) > MAX_TOKEN_LENGTH:
+            longest = max(column.values, key=len, default="")
+            if len(longest) > MAX_TOKEN_LENGTH:
                 raise InputError(
                     f"{self.locate(column.first(longest))}: a token of {len(longest):,} characters is past the limit "
                     f"of {MAX_TOKEN_LENGTH:,}. Is the text tokenised?"
@@ -198,5 +207,5 @@ def long_sentence(place: str) -> InputError:
 
 
 def is_text(cell: object) -> bool:
-    """Whether this is a string that can be encoded, which one with half a surrogate pair cannot."""
+    """Return whether this is a string that can be encoded, which one with half a surrogate pair cannot."""
     return isinstance(cell, str) and cell.encode(errors="ignore").decode() == cell

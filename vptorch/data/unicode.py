@@ -16,6 +16,8 @@ def column_in_nfc(column: Column) -> Column:
 
 
 def text_in_nfc(text: Text) -> Text:
-    """The same text with its input columns and feature names in NFC. Its tags stay as they are."""
-    attributes = text.attributes and replace(text.attributes, names=column_in_nfc(text.attributes.names))
+    """Return the same text with its input columns and feature names in NFC. Its tags stay as they are."""
+    attributes = text.attributes
+    if attributes is not None:
+        attributes = replace(attributes, names=column_in_nfc(attributes.names))
     return replace(text, columns=list(map(column_in_nfc, text.columns)), attributes=attributes)

@@ -17,7 +17,7 @@ QUERY_COLUMNS = ("qid", "query_id")
 
 
 def check_sparse(matrix: Any, source: str) -> None:
-    """SciPy builds a compressed matrix without checking its indices, and one out of bounds corrupts memory."""
+    """Refuse a sparse matrix with indices out of bounds. SciPy does not check them, and they corrupt memory."""
     if hasattr(matrix, "check_format"):
         try:
             matrix.check_format(full_check=True)
@@ -29,7 +29,7 @@ def check_sparse(matrix: Any, source: str) -> None:
 class Vectors:
     """`features` (rows, features) is a NumPy array or a SciPy CSR matrix; `targets` and `queries` are (rows,).
 
-    In a file, columns past the last feature that it mentions are zero, so its width is `open_ended`.
+    In a file, columns past the last feature that it mentions are zero, so their number is `open_ended`.
     Where the features come from named columns, `columns` has the number of features in each, in order.
     """
 
@@ -49,24 +49,25 @@ class Vectors:
         values = self.features if dense else self.features.data
         if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
             odd = int(np.flatnonzero(~np.isfinite(values))[0])
-            row, column = (
-                np.unravel_index(odd, values.shape) if dense else [at[odd] for at in self.features.tocoo().coords]
-            )
+            if dense:
+                row, column = np.unravel_index(odd, values.shape)
+            else:
+                row, column = (indices[odd] for indices in self.features.tocoo().coords)
             raise InputError(f"{self.source}, row {row}, feature {column}: NaN or infinity in place of a number")
 
     def __len__(self) -> int:
         return self.features.shape[0]
 
-    def features_for_model(self, width: int, columns: Columns | None = None) -> Any:
-        """The features as a model has them: by name where both have names. Those that it never had are left out."""
+    def features_for_model(self, feature_count: int, columns: Columns | None = None) -> Any:
+        """Return the features as a model has them: by name where both have names, and without those it never had."""
         features = self.features
         if columns and self.columns and list(columns.items()) != list(self.columns.items()):
             features = features[:, self._places_of(columns)]
-        if features.shape[1] != width:
+        if features.shape[1] != feature_count:
             if not self.open_ended:
-                raise InputError(f"{self.source} has {features.shape[1]} features, but the model has {width}")
+                raise InputError(f"{self.source} has {features.shape[1]} features, but the model has {feature_count}")
             features = features.copy()
-            features.resize(len(self), width)
+            features.resize(len(self), feature_count)
         return features
 
     def _places_of(self, columns: Columns) -> NDArray:
@@ -92,7 +93,8 @@ def vectors_of(dataset: Any, source: str, label: int | str | None, inputs: Seque
     chosen = chosen or [name for name in names if name not in (label, query, "id", "idx")]
     if not chosen or not len(dataset):
         raise InputError(f"{source} holds no examples with features")
-    columns = dataset.select_columns([*chosen, label, *filter(None, [query])]).with_format("numpy")[:]
+    needed = [*chosen, label] if query is None else [*chosen, label, query]
+    columns = dataset.select_columns(needed).with_format("numpy")[:]
     for name in chosen:
         if columns[name].dtype.kind not in "biuf":
             raise InputError(f"{source}: column {name!r} must hold numbers, as many in every row; choose the inputs")
@@ -100,9 +102,11 @@ def vectors_of(dataset: Any, source: str, label: int | str | None, inputs: Seque
     features = np.hstack(list(parts.values()), dtype=np.float32)
     targets = columns[label]
     if classes := getattr(dataset.features[label], "names", None):
-        if (missing := ~(targets >= 0)).any():
+        missing = ~(targets >= 0)  # −1 or NaN
+        if missing.any():
             raise InputError(f"{source}, row {missing.argmax()}: the label is missing")
-        targets = np.array(classes)[targets] if query is None else targets
+        if query is None:
+            targets = np.array(classes)[targets]
     return Vectors(
         features, targets, columns.get(query), source, columns={name: part.shape[1] for name, part in parts.items()}
     )

@@ -15,7 +15,7 @@ PAUSES = [0.001 * 2**attempt for attempt in range(9)]  # seconds; half a second 
 
 
 def obstacle(folder: Source) -> Path | None:
-    """The existing path that keeps files from being written in `folder`, if there is one.
+    """Return the existing path that keeps files from being written in `folder`, if there is one.
 
     This tries, since permissions do not tell on every system, or for every user.
     """
@@ -30,7 +30,7 @@ def obstacle(folder: Source) -> Path | None:
 
 
 def patiently(action: Callable[[], Result]) -> Result:
-    """Try again while another process is in the way: it has just removed a file or, on Windows, has one open."""
+    """Return an action's result, retrying while another process has just removed a file or, on Windows, holds it."""
     for pause in PAUSES:
         with suppress(FileNotFoundError, PermissionError):
             return action()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
+from vptorch.data.packing import owner_of
 from vptorch.data.text import Column
 from vptorch.errors import InputError
 from vptorch.features.templates import ColumnRef, Template, View
@@ -59,7 +60,7 @@ def _keys(
 
 
 class Atom(NamedTuple):
-    """The value that the template with index `template` joins as its `position`th: `view`, at `offset` from a token."""
+    """A `view` at an `offset` from the token, with the index of its `template` and its `position` there."""
 
     template: int
     position: int
@@ -123,7 +124,7 @@ class Keys:
             near = slice(first - lead, first + count + self.reach)
             parts = [table.take(codes[near], 1) for table, codes in tables]
             hashed = np.concatenate(parts) if parts else np.zeros((0, count), np.int64)
-            bounds = offsets[offsets.searchsorted(first, "right") - 1 :]
+            bounds = offsets[owner_of(offsets, first) :]
             yield first, _keys(hashed, lead, first, count, bounds, self._atom_rows, self._seeds)
 
     def of_token(self, cells: Sequence[str]) -> bytes:

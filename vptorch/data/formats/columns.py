@@ -14,6 +14,7 @@ from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
+CHECK_EVERY = 1 << 16  # lines between checks of a sentence's length
 RAW_TEXT = "If this is running text, split it into a token a line, with an empty line after each sentence"
 
 
@@ -37,7 +38,7 @@ class Lines:
 
 
 def read_columns(lines: Iterable[str], name: str, dialect: Dialect, documents: bool = False) -> Iterator[Page]:
-    """With `documents`, a full -DOCSTART- row is a sentence, as in conlleval."""
+    """Yield the pages of a column file. With `documents`, a full -DOCSTART- row is a sentence, as in conlleval."""
     for table, kept in read_rows(lines, name, dialect, dialect.split, dialect.width, documents):
         yield Page(table, partial(write_columns, kept, dialect))
 
@@ -50,11 +51,12 @@ def read_rows(
     width: int,
     documents: bool = False,
 ) -> Iterator[tuple[Table, Lines]]:
-    """Pages of rows, which `split` turns into `width` cells."""
+    """Yield each page as a table and as its lines. `split` turns a line into `width` cells."""
     conllu, crfsuite, header = dialect.format == "conllu", dialect.format == "crfsuite", dialect.header
     names, multiwords = list(dialect.names), dialect.multiwords
+    # The page so far: the cells of its distinct rows, and the line numbers and sentence offsets of its tokens.
     page, cells, numbers, offsets = Lines(1), list[str](), list[int](), [0]
-    known, codes = dict[str, int](), list[int]()  # most lines come again, and `cells` holds each once
+    known, codes = dict[str, int](), list[int]()  # the row in `cells` of each distinct line, and of each token
     kept = page.text
 
     def finished() -> tuple[Table, Lines]:
@@ -69,7 +71,7 @@ def read_rows(
 
     for number, raw in enumerate(lines, 1):
         kept.append(raw)
-        if (code := known.get(raw)) is not None and number & 0xFFFF:
+        if (code := known.get(raw)) is not None and number % CHECK_EVERY != 0:
             codes.append(code)
             numbers.append(number)
             continue
@@ -86,13 +88,14 @@ def read_rows(
                 page.others[number - page.first] = None
             continue
         document = False
-        if (start := line[0]) in "#-@":
-            if start == "#" and (conllu or dialect.is_comment(line, len(numbers) == offsets[-1])):
+        if line[0] in "#-@":
+            if line[0] == "#" and (conllu or dialect.is_comment(line, len(numbers) == offsets[-1])):
                 continue
             if crfsuite and line.startswith("@weight:"):
                 page.declarations.append(number - page.first)
                 continue
-            if document := starts_document(line):
+            document = starts_document(line)
+            if document:
                 end_sentence()
                 page.others[number - page.first] = "O"
                 if not documents or len(split(line)) != width:
@@ -116,14 +119,14 @@ def read_rows(
             continue
         if not page.uneven or number - page.first not in page.uneven:
             known[raw] = codes[-1]
-        if not number & 0xFFFF and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
+        if number % CHECK_EVERY == 0 and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
             raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
     end_sentence()
     yield finished()
 
 
 def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]:
-    """The cells of a row that ends in empty cells, or has further ones where the dialect allows that."""
+    """Return the cells of a row that ends in empty cells, or has further ones where the dialect allows that."""
     line = raw.rstrip(" \t\r\n")
     row, count = dialect.split(raw.rstrip("\r\n")), len(dialect.split(line))
     if count > width:
@@ -131,7 +134,9 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
             return row
     elif dialect.delimiter == "\t" and len(row) >= width and dialect.format == "columns":
         return row
-    expected = "CoNLL-U has" if dialect.format == "conllu" else "the header has" if dialect.names else "most rows have"
+    expected = "the header has" if dialect.names else "most rows have"
+    if dialect.format == "conllu":
+        expected = "CoNLL-U has"
     raise InputError(
         f"{place}: {count} column(s) in {line!r:.60}, but {expected} {width}. Give every token the same columns, "
         f"remove lines that are not tokens, and separate columns with tabs if tokens hold spaces. {RAW_TEXT}"
@@ -139,7 +144,7 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
 
 
 def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
-    """The lines, with the added columns after their own."""
+    """Return the lines, with the added columns after their own."""
     lines, added, uneven = list(page.text), additions.columns, page.uneven
     values = set().union(*added.values())
     separator = "\t" if any(" " in str(value) for value in values) else dialect.delimiter

@@ -28,24 +28,29 @@ def _note(name: str, value: object) -> str:
     return f"{name}={str(value).translate(str.maketrans(_ESCAPES))}"
 
 
+def _unescaped(value: str) -> str:
+    return re.sub(r"\\[\\p]", lambda match: _UNESCAPES[match[0]], value)
+
+
 def _write(page: Lines, _: Dialect, additions: Additions) -> str:
-    """A gold cell that the prediction changes is kept in MISC. So is a page's first, to name the fields."""
+    """Return the lines with the predictions in their fields, and all other additions in MISC.
+
+    A gold cell that the prediction changes is kept in MISC too. So is a page's first, to name the fields.
+    """
     lines, layout, added = list(page.text), additions.layout, dict(additions.columns)
     names = [str(name).lower() for name in layout.label]
-    fields = [CONLLU_NAMES.index(name) for name in names if name in CONLLU_NAMES[2:]]
-    in_place = len(fields) == len(names) and "predicted_name" not in added
-    tags = None
-    if in_place:
-        tags = Column.of(added.pop("predicted"))
+    replaced: list[dict[int, str]] = [{}] * len(page.tokens)  # for each token, the new cell of each field
+    if set(names) <= set(CONLLU_NAMES[2:]) and "predicted_name" not in added:
+        fields, tags = list(map(CONLLU_NAMES.index, names)), Column.of(added.pop("predicted"))
+        by_tag = [dict(zip(fields, layout.cells_of(str(tag)), strict=False)) for tag in tags.values]
+        replaced = Column(by_tag, tags.codes).cells()
         added.pop("gold_copy", None)
-    splits = [layout.cells_of(str(tag)) for tag in tags.values] if tags else []
-    codes = tags.codes.tolist() if tags else []
     for token, row in enumerate(page.tokens.tolist()):
         body = lines[row].rstrip("\r\n")
         cells = body.split("\t")
         notes = [_note(name.title(), column[token]) for name, column in added.items()]
-        for field, value in zip(fields, splits[codes[token]] if in_place else (), strict=False):
-            if additions.has_gold and (cells[field] != value or not token):
+        for field, value in replaced[token].items():
+            if additions.has_gold and (cells[field] != value or token == 0):
                 key = _gold_key(CONLLU_NAMES[field])
                 if f"{key}=" not in cells[MISC]:  # else the field holds an earlier prediction
                     notes.append(_note(key, cells[field]))
@@ -61,7 +66,7 @@ def _gold_key(field: str) -> str:
 
 
 def _write_plus(page: Lines, dialect: Dialect, additions: Additions) -> str:
-    """CoNLL-U Plus takes further columns, which its first line declares."""
+    """Return the lines of CoNLL-U Plus with further columns, which its first line declares."""
     if page.first == 1:
         declaration = with_cells(page.text[0], " ", [name.upper() for name in additions.columns])
         page = replace(page, text=[declaration, *page.text[1:]])
@@ -69,14 +74,13 @@ def _write_plus(page: Lines, dialect: Dialect, additions: Additions) -> str:
 
 
 def with_predictions(table: Table) -> Table:
-    """The table that a CoNLL-U file with predictions stands for: its gold fields, then what was added as columns."""
+    """Return the table that a CoNLL-U file with predictions stands for: its gold fields, then the additions."""
     misc = table.columns[MISC]
     notes = [dict(note.partition("=")[::2] for note in cell.split("|")) for cell in misc.values]
 
     def noted(key: str) -> Column:
-        """A note's value at each token; None where there is none."""
-        values = (own.get(key) for own in notes)
-        return misc.renamed(value and re.sub(r"\\[\\p]", lambda match: _UNESCAPES[match[0]], value) for value in values)
+        """Return a note's value at each token; None where there is none."""
+        return misc.renamed(_unescaped(own[key]) if key in own else None for own in notes)
 
     keys = {key for own in notes for key in own}
     columns = dict(zip(CONLLU_NAMES, table.columns, strict=True))

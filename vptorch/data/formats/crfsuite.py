@@ -20,7 +20,7 @@ _FIELD = re.compile(r"((?:\\.|[^:])*)(?::(.*))?")
 
 
 def read_crfsuite(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
-    """The tags are the one column."""
+    """Yield pages whose one column is the tags."""
     for table, kept in read_rows(lines, name, dialect, lambda line: list(line.partition("\t")[::2]), 2):
         if table.tokens:
             tags, weights = _unescaped(table.columns[0]), _weights(table, kept)
@@ -29,7 +29,7 @@ def read_crfsuite(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator
 
 
 def read_tagged_crfsuite(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
-    """A file with predictions. The columns are the gold tags, and as many of the last fields as all rows have."""
+    """Yield the pages of a file with predictions: the gold tags, and as many of the last fields as all rows have."""
     for table, kept in read_rows(lines, name, dialect, dialect.split, dialect.width):
         yield Page(replace(table, columns=list(map(_unescaped, table.columns))), partial(_write, kept, dialect))
 
@@ -62,7 +62,7 @@ def _attributes(table: Table) -> Attributes:
 
 
 def _weights(table: Table, page: Lines) -> NDArray | None:
-    """A line `@weight:2` weighs the sentence that it stands in, or else the next."""
+    """Return the sentences' weights, if any. A line `@weight:2` weighs the sentence it is in, or else the next."""
     if not page.declarations:
         return None
     weights = np.ones(len(table.offsets) - 1, np.float32)
@@ -78,12 +78,13 @@ def _weights(table: Table, page: Lines) -> NDArray | None:
                 f"{table.source}, line {page.first + row}: the weight {value!r:.40} is no number from 0 up"
             )
         sentence = int(last_lines.searchsorted(row - 1))
-        weights[sentence : sentence + 1] = weight
+        if sentence < len(weights):
+            weights[sentence] = weight
     return weights
 
 
 def _write(page: Lines, dialect: Dialect, additions: Additions) -> str:
-    """Added tags are escaped as the gold ones are."""
+    """Return the lines with the additions, whose tags are escaped as the gold ones are."""
     columns = dict(additions.columns)
     for name, cells in additions.columns.items():
         if name != "span":

@@ -16,7 +16,7 @@ from vptorch.errors import InputError
 
 
 def read_json(lines: Iterable[str], head: list[str], source: str) -> Iterator[Page]:
-    """JSON Lines if the first of the `head` lines is a sentence, and else one value, which is read at once."""
+    """Yield pages of JSON Lines if the first of the `head` lines is a sentence, and else the whole file as one."""
     try:
         first = json.loads(next((line for line in head if line.strip()), "{}"))
     except (ValueError, RecursionError):
@@ -39,7 +39,7 @@ def read_json(lines: Iterable[str], head: list[str], source: str) -> Iterator[Pa
 
 
 def _values(text: str, source: str) -> Iterator[Any]:
-    """The values in a text, which may be several, as jq prints them."""
+    """Yield the values in a text, which may be several, as jq prints them."""
     decoder, at = json.JSONDecoder(), 0
     while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
         try:
@@ -52,12 +52,12 @@ def _values(text: str, source: str) -> Iterator[Any]:
 
 
 def _is_token(row: Any) -> bool:
-    """Whether a row is a token with a sentence id, as in a data frame with a token a row."""
+    """Return whether a row is a token with a sentence id, as in a data frame with a token a row."""
     return isinstance(row, dict) and not records.list_names(row) and any(map(SENTENCE_NAME.fullmatch, row))
 
 
 def _rows_of(value: Any) -> list[Any]:
-    """The rows of a table in any of pandas' orients, or of a dict with a list per column."""
+    """Return the rows of a table in any of pandas' orients, or of a dict with a list per column."""
     if not isinstance(value, dict):
         return value
     if isinstance(data := value.get("data"), list) and all(isinstance(row, dict | list) for row in data):
@@ -76,13 +76,13 @@ def _rows_of(value: Any) -> list[Any]:
 
 
 def _by_row(parts: list[Record]) -> bool:
-    """Whether these are rows, whose lists are equally long, rather than columns, which are keyed by an index."""
+    """Return whether these are rows, whose lists are equally long, rather than columns, which are keyed by an index."""
     lengths = [{len(cell) for cell in part.values() if isinstance(cell, list)} for part in parts]
     return not all(map(str.isdecimal, parts[0])) and all(len(own) == 1 for own in lengths)
 
 
 def _sentences_of(rows: list[Any]) -> list[Record]:
-    """Records from rows that are records already, tokens with a sentence id, or lists."""
+    """Return records from rows that are records already, tokens with a sentence id, or lists."""
     if rows and _is_token(rows[0]):
         name = next(filter(SENTENCE_NAME.fullmatch, rows[0]))
         sentences: list[list[Record]] = []
@@ -94,7 +94,7 @@ def _sentences_of(rows: list[Any]) -> list[Record]:
     if all(isinstance(row, dict) for row in rows):
         return rows
     if not all(isinstance(row, list) for row in rows):
-        raise TypeError
+        raise TypeError("the rows are neither all objects nor all lists")
     cells = list(chain(*rows))
     if all(isinstance(cell, dict) for cell in cells):
         return [_transposed(row) for row in rows if row]
@@ -111,7 +111,7 @@ def _transposed(tokens: list[Record]) -> Record:
 
 
 def _holds_tokens(tables: list[list[list[Any]]]) -> bool:
-    """Whether each sentence is a list of tokens such as [word, tag], rather than a list of words and one of tags."""
+    """Return whether each sentence is a list of tokens such as [word, tag], not a list of words and one of tags."""
     if len(set(map(len, chain(*tables)))) > 1:
         return False
     if len(set(map(len, tables))) > 1:
@@ -119,7 +119,7 @@ def _holds_tokens(tables: list[list[list[Any]]]) -> bool:
     by_token = {str(token[-1]) for table in tables for token in table}
     by_column = {str(tag) for table in tables for tag in table[-1]}
     if are_span_tags(by_token) == are_span_tags(by_column):
-        raise ValueError  # square, and nothing tells the tags
+        raise ValueError("the sentences are square, and nothing tells the tags")
     return are_span_tags(by_token)
 
 

@@ -11,17 +11,18 @@ import numpy as np
 
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect
-from vptorch.data.packing import offsets_of
+from vptorch.data.packing import offsets_of, unpacked
 from vptorch.data.table import Additions, Page, Table, word_column
 from vptorch.data.text import Column, Places, is_text
 from vptorch.errors import InputError
 
 RECORDS_PER_PAGE = 4096
+TOKEN_SIZE = 16  # characters that a token takes in JSON, roughly
 Record = dict[str, Any]
 
 
 def unnamed_columns(count: int) -> list[str]:
-    """Names for lists that have none: the words first, and the tags last."""
+    """Return names for lists that have none: the words first, and the tags last."""
     return ["tokens", *(f"column{at}" for at in range(1, count - 1)), "tags"][:count]
 
 
@@ -37,7 +38,7 @@ def table_of(
     dialect: Dialect,
     classes: Mapping[str, list[str] | None] | None = None,
 ) -> Table:
-    """`names` are the list columns, and `classes` has the class names of those that hold indices.
+    """Return records as a table of the lists with these `names`. `classes` names the indices that some hold.
 
     `numbers` are the records' lines or rows in the source that `places` names. A column with a fault is kept, blank,
     since it does no harm unless it is chosen.
@@ -52,11 +53,13 @@ def table_of(
             )
     lengths = np.array([len(record[words]) for record in records], np.int64)
     places = replace(places, numbers=np.array(numbers, np.int64).repeat(lengths))
-    offsets, columns, faults, integers = offsets_of(lengths), [], {}, {}
+    offsets = offsets_of(lengths)
+    columns, faults, integers = [], {}, {}
 
     def column_of(name: str) -> Column:
         for number, record in zip(numbers, records, strict=True):
-            if not isinstance(row := record.get(name), list) or len(row) != len(record[words]):
+            row = record.get(name)
+            if not isinstance(row, list) or len(row) != len(record[words]):
                 count = len(row) if isinstance(row, list) else "no list of"
                 raise InputError(f"{source}, {unit} {number}: {len(record[words])} {words} but {count} {name}")
         try:
@@ -82,10 +85,10 @@ def table_of(
 
 
 def with_additions(records: list[Record], table: Table, additions: Additions) -> Iterator[Record]:
-    """The records with more lists. Class indices become their names, since JSON has no other place for those."""
+    """Yield the records with more lists. Class indices become their names, since JSON has no other place for those."""
     named = [name for name, classes in table.integers.items() if classes]
     cells = {name: table.columns[table.names.index(name)].cells() for name in named} | dict(additions.columns)
-    new = {name: table.unlabelled([]).by_sentence(column) for name, column in cells.items()}
+    new = {name: unpacked(column, table.offsets) for name, column in cells.items()}
     return (record | {name: new[name][at] for name in new} for at, record in enumerate(records))
 
 
@@ -102,7 +105,7 @@ def json_line(record: Any) -> str:
 
 
 def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Page]:
-    """The first record's lists are the columns."""
+    """Yield the pages of JSON Lines. The first record's lists are the columns."""
     records: list[Record] = []
     numbers: list[int] = []
     names, size = list[str](), 0
@@ -123,14 +126,15 @@ def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Page]:
         names = names or list_names(record)
         records.append(record)
         numbers.append(number)
-        if (size := size + len(line)) >= 16 * formats.PAGE_TOKENS:
+        size += len(line)
+        if size >= TOKEN_SIZE * formats.PAGE_TOKENS:
             yield page()
             records, numbers, size = [], [], 0
     yield page()
 
 
 def read_arrow(batches: Iterable[Any], source: str, dialect: Dialect) -> Iterator[Page]:
-    """Arrow tables or batches. The metadata that `datasets` leaves in them names the classes."""
+    """Yield a page for each Arrow batch. The metadata that `datasets` leaves in them names the classes."""
     first, places = 0, Places({0: source}, unit="row")
     for batch in batches:
         names = [field.name for field in batch.schema if hasattr(field.type, "value_field")]
@@ -151,11 +155,11 @@ def _class_names(feature: Any) -> list[str] | None:
 
 
 def read_dataset(dataset: Any, source: str) -> Iterator[Page]:
-    """A `datasets.Dataset` or `IterableDataset`. Unlike `.data`, iterating honours `select` and `filter`."""
+    """Yield the pages of a `Dataset` or an `IterableDataset`. Unlike `.data`, it honours `select` and `filter`."""
     if isinstance(dataset, Mapping):
         raise InputError(f"choose one split of the data set: {', '.join(dataset)}")
     batches = dataset.with_format("arrow").iter(RECORDS_PER_PAGE)
-    metadata = dataset.features and dataset.features.arrow_schema.metadata
+    metadata = dataset.features.arrow_schema.metadata if dataset.features else None
     return read_arrow((batch.replace_schema_metadata(metadata) for batch in batches), source, Dialect("data set"))
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect, split_quoted, split_spaces, starts_document
 from vptorch.data.formats.records import table_of, unnamed_columns
+from vptorch.data.packing import unpacked
 from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
@@ -42,7 +43,7 @@ class _Rows:
 
 
 def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's cells, and the line on which it ends."""
+    """Yield the line on which each row ends, and its cells."""
     number = 0
     for raw in lines:
         number += 1
@@ -63,15 +64,17 @@ def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list
 
 
 def quotes_delimiter(line: str) -> bool:
-    """Whether a tab or the line's end stands inside quotation marks. Any other such mark is a token, or part of one."""
+    """Return whether a tab or the line's end stands inside quotation marks. Any other such mark is part of a token."""
     return _OPEN_QUOTE.search(line) is not None
 
 
 def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
-    """An empty id continues the sentence. Without ids, an empty row ends it."""
+    """Yield a sheet's pages. An empty id continues the sentence. Without ids, an empty row ends it."""
     width, ids, counter, names = dialect.width, dialect.ids, dialect.counter, list(dialect.names)
+    # The page so far: its first line, and the cells, line numbers and sentence offsets of its tokens.
     page, first, cells, numbers, offsets = _Rows(), 1, list[str](), list[int](), [0]
-    current, start, pending = [""] * len(ids), None, list[str]()
+    pending: list[str] = []  # the lines of the row in hand
+    current_ids, first_count = [""] * len(ids), None
     page_rows = max(formats.PAGE_TOKENS // 20, 1) if dialect.lists else formats.PAGE_TOKENS
 
     def noted() -> Iterator[str]:
@@ -82,7 +85,10 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
     def finished() -> Page:
         page.rows = [number - first for number in numbers]
         columns = [cells[column::width] for column in range(width if cells else 0)]
-        table = (_sentence_table if dialect.lists else _token_table)(columns, numbers, offsets, name, dialect)
+        if dialect.lists:
+            table = _sentence_table(columns, numbers, name, dialect)
+        else:
+            table = _token_table(columns, numbers, offsets, name, dialect)
         return Page(table, partial(_write, page, table))
 
     number = 0
@@ -100,11 +106,12 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
                 line = pending[0].rstrip()
                 raise InputError(f"{name}, line {number}: {len(row)} cell(s) in {line!r:.60}, but {width} columns")
             else:
-                before, current = current, [row[column] or old for column, old in zip(ids, current, strict=True)]
-                ends = current != before or bool(dialect.lists)
+                row_ids = [row[column] or old for column, old in zip(ids, current_ids, strict=True)]
+                ends = row_ids != current_ids or bool(dialect.lists)
+                current_ids = row_ids
                 if counter is not None:
-                    start = start or row[counter]
-                    ends = ends or row[counter] == start
+                    first_count = first_count or row[counter]
+                    ends = ends or row[counter] == first_count
             if ends and len(numbers) > offsets[-1]:
                 offsets.append(len(numbers))
                 if len(page.text) >= page_rows:
@@ -138,7 +145,7 @@ def _token_table(cells: list[list[str]], numbers: list[int], offsets: list[int],
     return Table(columns, np.array(offsets), Places({0: name}, np.array(numbers, np.int64)), dialect, names)
 
 
-def _sentence_table(cells: list[list[str]], numbers: list[int], _: object, name: str, dialect: Dialect) -> Table:
+def _sentence_table(cells: list[list[str]], numbers: list[int], name: str, dialect: Dialect) -> Table:
     names = [dialect.names[at] for at in dialect.lists] if dialect.names else unnamed_columns(len(dialect.lists))
     records: list[dict[str, Any]] = [{} for _ in numbers]
     for title, (at, style) in zip(names, dialect.lists.items(), strict=True):
@@ -151,7 +158,7 @@ def _sentence_table(cells: list[list[str]], numbers: list[int], _: object, name:
 
 
 def parse_list(cell: str) -> list[Any] | None:
-    """The list in a cell, as JSON, Python or NumPy prints it; None if it is none."""
+    """Return the list in a cell, as JSON, Python or NumPy prints it; None if it is none."""
     if cell[:2] != "['":
         with suppress(ValueError, RecursionError):
             if isinstance(items := json.loads(cell), list):
@@ -170,7 +177,7 @@ def _unguard(cell: str) -> str:
 
 
 def unguarded(column: Column) -> Column:
-    """Without the apostrophes that keep a spreadsheet from running cells."""
+    """Return a column without the apostrophes that keep a spreadsheet from running cells."""
     return column.renamed(map(_unguard, column.values))
 
 
@@ -185,12 +192,12 @@ def _cell_writer(delimiter: str) -> Callable[[object], str]:
 
 
 def _write(page: _Rows, table: Table, additions: Additions) -> str:
-    """The lines, with the added columns after their own. A sentence's cell is written as its words are."""
+    """Return the lines, with the added columns after their own. A sentence's cell is written as its words are."""
     lines, delimiter, added = list(page.text), table.dialect.delimiter, additions.columns
     columns: Iterable[Sequence[Any]] = added.values()
     if styles := table.dialect.lists:
         join = repr if "brackets" in styles.values() else lambda cells: " ".join(map(str, cells))
-        columns = [list(map(join, table.unlabelled([]).by_sentence(column))) for column in added.values()]
+        columns = [list(map(join, unpacked(column, table.offsets))) for column in added.values()]
     rows: Mapping[int, Sequence[Any]] = dict(zip(page.rows, zip(*columns, strict=True), strict=True))
     written = _cell_writer(delimiter)
     others = dict.fromkeys(page.headers, tuple(added)) | dict.fromkeys(page.documents, ("O",) * len(added))

@@ -22,7 +22,7 @@ PREDICTED_ROW = re.compile(r"\s*(?:([-+.\deE]+)\s+)?(?:qid:(\S+)\s+)?(?:\d+:[^\s
 
 
 def parse_svmlight(lines: list[str], source: str) -> Vectors:
-    """Feature n becomes column n, so files that count from 0 and from 1 are both read as they are."""
+    """Return the lines' examples. Feature n becomes column n, whether the file counts from 0 or from 1."""
     from sklearn.datasets import load_svmlight_file
 
     def load(part: list[str]) -> Any:
@@ -56,10 +56,9 @@ def parse_svmlight(lines: list[str], source: str) -> Vectors:
     if 0 < len(queries) < len(targets):
         odd = next(number for number, line in enumerate(lines, 1) if is_example(line) and "qid:" not in line)
         raise InputError(f"{source}, line {odd}: no qid, though other rows have one")
-    whole = np.array_equal(targets, targets.round())
-    return Vectors(
-        features, targets.astype(np.int64) if whole else targets, queries if len(queries) else None, source, True
-    )
+    if np.array_equal(targets, targets.round()):
+        targets = targets.astype(np.int64)
+    return Vectors(features, targets, queries if len(queries) else None, source, open_ended=True)
 
 
 def is_example(line: str) -> bool:
@@ -67,7 +66,7 @@ def is_example(line: str) -> bool:
 
 
 def read_predictions(lines: Iterable[str], source: str) -> Page:
-    """The label, the query and the prediction of each row that `predict` wrote."""
+    """Return the label, the query and the prediction of each row that `predict` wrote."""
     rows, numbers = [], []
     for number, line in enumerate(lines, 1):
         if is_example(line):
@@ -88,10 +87,10 @@ def read_svmlight(sources: Source | Sequence[Source], encoding: str = "utf-8") -
     parts = [parse_svmlight(read_lines(path, encoding), name_of(path)) for path in paths]  # type: ignore[arg-type]
     if len(parts) == 1:
         return parts[0]
-    width = max(part.features.shape[1] for part in parts)
+    feature_count = max(part.features.shape[1] for part in parts)
     queries, taken = [], 0
     for part in parts:
-        part.features.resize(len(part), width)
+        part.features.resize(len(part), feature_count)
         if part.queries is not None:
             distinct, numbers = np.unique(part.queries, return_inverse=True)
             queries.append(numbers + taken)
@@ -101,5 +100,5 @@ def read_svmlight(sources: Source | Sequence[Source], encoding: str = "utf-8") -
         np.concatenate([np.asarray(part.targets) for part in parts]),
         np.concatenate(queries) if len(queries) == len(parts) else None,
         ", ".join(part.source for part in parts),
-        True,
+        open_ended=True,
     )

@@ -15,7 +15,7 @@ from vptorch.errors import InputError
 
 
 def with_ids(dialect: Dialect, rows: list[Row], name: str, hints: Hints) -> Dialect:
-    """Find what ends a sentence: ids that the user or the header names, else empty rows, else a column's cells."""
+    """Return the dialect with what ends a sentence: ids that are named, else empty rows, else a column's cells."""
     names = [title.lower() for title in dialect.names]
     columns = list(zip(*(row.cells for row in rows if row.cells), strict=False))[: dialect.width]
     sentence, gaps = hints.sentence, _gaps(rows)
@@ -39,7 +39,7 @@ def with_ids(dialect: Dialect, rows: list[Row], name: str, hints: Hints) -> Dial
 
 
 def _trained_ids(layout: Layout, names: list[str], columns: list[tuple[str, ...]], gaps: set[int]) -> list[int]:
-    """The columns that held the sentence ids in training, if this file has them and they hold no other numbers."""
+    """Return the columns that held the sentence ids in training, if they are here and hold no other numbers."""
     if not layout.ids or not columns:
         return []
     if isinstance(first := layout.ids[0], int):
@@ -54,7 +54,7 @@ def _trained_ids(layout: Layout, names: list[str], columns: list[tuple[str, ...]
 
 
 def _gaps(rows: list[Row]) -> set[int]:
-    """The tokens that follow an empty row, unless all do, as in a file with doubled line ends."""
+    """Return the tokens that follow an empty row, unless all do, as in a file with doubled line ends."""
     gaps, token = set(), 0
     for row in rows:
         if row.cells:
@@ -66,7 +66,7 @@ def _gaps(rows: list[Row]) -> set[int]:
 
 
 def _id_candidates(dialect: Dialect) -> list[int]:
-    """The columns that are neither the words, nor tags, nor inputs between those."""
+    """Return the columns that are neither the words, nor tags, nor inputs between those."""
     names, words = dialect.names, word_column(dialect.names)
     if not names:
         return [0] if dialect.width > 2 or dialect.format == "csv" else []
@@ -75,24 +75,28 @@ def _id_candidates(dialect: Dialect) -> list[int]:
     candidates = [
         at for at in others if at < words or at > max(tags, default=len(names)) or ID_NAME.fullmatch(names[at])
     ]
-    return candidates if words or WORD_NAME.fullmatch(names[words]) else [words, *candidates]
+    if words == 0 and not WORD_NAME.fullmatch(names[0]):  # only its place makes it the words
+        return [0, *candidates]
+    return candidates
 
 
 def _with_unnamed_ids(dialect: Dialect, columns: list[tuple[str, ...]], gaps: set[int]) -> Dialect:
-    """A column may name or number sentences that empty rows do not part."""
+    """Return the dialect with the columns that name or number sentences which empty rows do not part."""
+    if not columns:
+        return dialect
     names, words = dialect.names, word_column(dialect.names)
     ids, counter = [], None
-    for at in _id_candidates(dialect) if columns else ():
+    for at in _id_candidates(dialect):
         cells, named = columns[at], bool(names) and at != words
         changes = {token for token, (old, new) in enumerate(pairwise(_filled(cells)), 1) if old != new}
         if _is_id(cells, numbers=not named):
             if named and ID_NAME.fullmatch(names[at]):
-                parts = bool(changes - gaps) or not gaps
+                ends_sentences = bool(changes - gaps) or not gaps
             elif at > words:  # it may as well hold notes or predictions
-                parts = len(changes) > 1 and not gaps and all(cells) and "predicted" not in names[: at + 1]
+                ends_sentences = len(changes) > 1 and not gaps and all(cells) and "predicted" not in names[: at + 1]
             else:
-                parts = bool(changes - gaps)
-            if parts:
+                ends_sentences = bool(changes - gaps)
+            if ends_sentences:
                 ids.append(at)
         elif counter is None and not gaps and _restarts(cells):
             counter = at
@@ -100,15 +104,18 @@ def _with_unnamed_ids(dialect: Dialect, columns: list[tuple[str, ...]], gaps: se
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
-    """With the value above in place of each empty cell."""
+    """Return the cells with the value above in place of each empty cell."""
     filled: list[str] = []
     for cell in cells:
         filled.append(cell or (filled[-1] if filled else ""))
     return filled
 
 
-def _is_id(cells: Sequence[str], numbers: bool = True) -> bool:
-    """Whether each value fills one run of rows, and some run is longer than a row. With `numbers`, each has a digit."""
+def _is_id(cells: Sequence[str], numbers: bool) -> bool:
+    """Return whether each value fills one run of rows, and some run is longer than a row.
+
+    With `numbers`, each value must have a digit.
+    """
     if not cells[0] or (numbers and not all(re.search(r"\d|^$", cell) for cell in set(cells))):
         return False
     runs = [value for value, _ in groupby(_filled(cells))]
@@ -116,7 +123,7 @@ def _is_id(cells: Sequence[str], numbers: bool = True) -> bool:
 
 
 def _restarts(cells: Sequence[str]) -> bool:
-    """Whether cells count up from 0 or 1, and start again at least once."""
+    """Return whether cells count up from 0 or 1, and start again at least once."""
     if cells[0] not in ("0", "1") or not all(map(INTEGER.fullmatch, cells)):
         return False
     steps = [(float(new) - float(old) == 1, new == cells[0]) for old, new in pairwise(cells)]

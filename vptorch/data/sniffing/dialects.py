@@ -26,24 +26,29 @@ _WORD_NUMBER = re.compile(r"\d+([-.]\d+)?")
 
 
 def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
-    """`head` holds the first lines of the file called `name`."""
-    kind = hints.format
-    if kind == "auto":
-        kind = _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix[1:], "auto")
-    if kind in ("json", "jsonl") or (kind == "auto" and _JSON.match("".join(head[:TITLE_ROWS]))):
+    """Return the dialect of the file called `name`, whose first lines are `head`."""
+    format = hints.format
+    if format == "auto":
+        format = _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix[1:], "auto")
+    if format in ("json", "jsonl") or (format == "auto" and _JSON.match("".join(head[:TITLE_ROWS]))):
         return Dialect("json")
     lines = [line.rstrip(" \t\r\n") for line in head]
     body = [line for line in lines if line and line[0] != "#" and not starts_document(line)]
     body = body or [line for line in lines if line and not COMMENT.match(line) and not starts_document(line)]
-    if kind == "auto" and hints.scored and all(map(PREDICTED_ROW.fullmatch, body)) and ":" in "".join(body):
+    if format == "auto" and hints.scored and all(map(PREDICTED_ROW.fullmatch, body)) and ":" in "".join(body):
         return Dialect("svmlight")
-    if kind == "crfsuite" or (kind == "auto" and _is_crfsuite(body, hints)):
+    if format == "crfsuite" or (format == "auto" and _is_crfsuite(body, hints)):
         least = min((line.count("\t") + 1 for line in body if "\t" in line), default=2)
-        return Dialect("crfsuite", "\t", width=least, fixed=1)
-    if kind in ("auto", "conllu") and (conllu := _conllu(lines, body, kind == "conllu", hints.scored)):
+        return Dialect("crfsuite", "\t", width=least, leading=1)
+    if format in ("auto", "conllu") and (conllu := _conllu(lines, body, format == "conllu", hints.scored)):
         return conllu
+    return _table_dialect(head, lines, body, name, format, hints)
+
+
+def _table_dialect(head: list[str], lines: list[str], body: list[str], name: str, format: str, hints: Hints) -> Dialect:
+    """Return the dialect of a column file or a sheet. `lines` are the head's, stripped, and `body` those of tokens."""
     tabs = bool(body) and ("\t" in body[0] or 2 * sum("\t" in line for line in body) > len(body))
-    delimiter = _sheet_delimiter(head, body, kind == "csv", hints) if kind in ("auto", "csv") else None
+    delimiter = _sheet_delimiter(head, body, format == "csv", hints) if format in ("auto", "csv") else None
     if delimiter is None and tabs and _has_quoted_cells(body):
         delimiter = "\t"
     if delimiter is not None:
@@ -55,7 +60,7 @@ def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
     rows = [row for row in rows if row.line > dialect.header]
     cells = [row.cells for row in rows if row.cells]
     dialect = _with_patterns(_with_width(dialect, cells, lines, hints.scored), cells, lines)
-    if hints.format == "columns" or dialect.fixed:
+    if hints.format == "columns" or dialect.leading:
         return dialect
     # Lists and sentence ids make a sheet of any file.
     rows = [row for row in rows if not row.cells or len(row.cells) >= dialect.width]
@@ -66,9 +71,12 @@ def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
 
 
 def _is_crfsuite(body: list[str], hints: Hints) -> bool:
-    """Such a file looks much like others, so it is told only for a model of its kind, or by predictions in it."""
+    """Return whether the lines are CRFsuite's. They look like others, so it takes a model of them, or predictions."""
     featured = hints.layout is not None and not hints.layout.inputs
-    if not (featured or hints.scored) or not (rows := [line.split("\t") for line in body if "\t" in line]):
+    if not (featured or hints.scored):
+        return False
+    rows = [line.split("\t") for line in body if "\t" in line]
+    if not rows:
         return False
     if any(line.startswith("@weight:") for line in body):
         return True
@@ -81,7 +89,7 @@ def _is_crfsuite(body: list[str], hints: Hints) -> bool:
 
 
 def _conllu(lines: list[str], body: list[str], expected: bool, scored: bool) -> Dialect | None:
-    """CoNLL-U, or CoNLL-U Plus, whose first line names the columns. With other columns it is a column file."""
+    """Return the dialect of CoNLL-U, or of CoNLL-U Plus, whose first line names the columns; None for other files."""
     if lines and (declared := _GLOBAL_COLUMNS.fullmatch(lines[0])):
         names = declared[1].lower().split()
         return Dialect("conllu", "\t", names=names, width=len(names), multiwords=names[:1] == ["id"])
@@ -96,7 +104,7 @@ def _conllu(lines: list[str], body: list[str], expected: bool, scored: bool) -> 
 
 
 def _has_quoted_cells(body: list[str]) -> bool:
-    """Whether tab-separated cells are quoted: the first of most rows, or any with a list, a tab or a line break."""
+    """Return whether tab-separated cells are quoted: the first of most rows, or any with a list, tab or line break."""
     if any('"' in line and (re.search(r'(^|\t)"\[.', line) or quotes_delimiter(line)) for line in body):
         return True
     return 2 * sum(line[0] == '"' and bool(QUOTED.fullmatch(line.partition("\t")[0])) for line in body) > len(body)
@@ -112,7 +120,7 @@ def _sheet_rows(head: list[str], delimiter: str) -> list[Row]:
 
 
 def _column_rows(head: list[str], dialect: Dialect, skip_hashes: bool) -> list[Row]:
-    """A line that starts with `#` may be a comment, so it is no evidence unless it is a familiar header."""
+    """Return the head's rows. With `skip_hashes`, a line that starts with `#` counts only as a familiar header."""
     rows, split = [], dialect.split
     for number, raw in enumerate(head, 1):
         line = raw.rstrip(" \t\r\n")
@@ -128,9 +136,10 @@ def _is_commented_header(cells: list[str]) -> bool:
 
 
 def _sheet_delimiter(head: list[str], body: list[str], certain: bool, hints: Hints) -> str | None:
-    """The delimiter of a CSV file: the one that finds a familiar header, else the one that fits most rows."""
+    """Return the delimiter of a CSV file: the one that finds a familiar header, else the one that fits most rows."""
     fits = {}
-    for delimiter in "\t;," if certain else ";,":
+    delimiters = "\t;," if certain else ";,"
+    for delimiter in delimiters:
         if not any(delimiter in line for line in body[:TITLE_ROWS]):
             continue
         rows = [row.cells for row in _sheet_rows(head, delimiter) if row.cells]
@@ -143,7 +152,7 @@ def _sheet_delimiter(head: list[str], body: list[str], certain: bool, hints: Hin
 
 
 def _only_fits_sheet(rows: list[list[str]], body: list[str], delimiter: str, hints: Hints) -> bool:
-    """Whether a delimiter parts all lines, but for a title, into equally many cells, where tabs and spaces do not."""
+    """Return whether a delimiter parts all lines, but for a title, into equally many cells, unlike tabs and spaces."""
     if len(set(map(len, rows[1:]))) > 1 or not any(all(row[:2]) for row in rows[-TITLE_ROWS:]) or "\t" in body[-1]:
         return False
     if hints.layout is not None and hints.layout.format != "csv" and len(body) < 3:
@@ -153,58 +162,61 @@ def _only_fits_sheet(rows: list[list[str]], body: list[str], delimiter: str, hin
 
 
 def _with_width(dialect: Dialect, rows: list[list[str]], lines: list[str], scored: bool) -> Dialect:
+    """Return the dialect with its number of columns, and with what to do about rows that have more cells."""
     widths = [len(row) for row in rows]
     width, least = len(dialect.names) or commonest_width(widths), min(widths, default=0)
     if dialect.format == "csv" and not dialect.names:
         width = max((at + 1 for row in rows for at, cell in enumerate(row[:width]) if cell), default=0)
     elif least > ONTONOTES_COLUMNS and lines[0].startswith("#begin document"):
         if scored:
-            return replace(dialect, width=least, fixed=ONTONOTES_COLUMNS)
+            return replace(dialect, width=least, leading=ONTONOTES_COLUMNS)
         return replace(dialect, width=ONTONOTES_COLUMNS, ragged=True)
     elif dialect.delimiter == "\t" and not dialect.names and len(set(widths)) > 1:
         # Notes after the tag, such as an entity's links, which only some rows have.
         tags = [at for at in range(1, least) if contents.are_span_tags({row[at] for row in rows})]
         after_tags = [at + 1 for at in tags if at + 1 not in tags]
         if scored and tags and after_tags[0] < least:
-            return replace(dialect, width=least, fixed=after_tags[0])
+            return replace(dialect, width=least, leading=after_tags[0])
         if tags and not any(SPAN_TAG.fullmatch(cell) for row in rows for cell in row[least:]):
             return replace(dialect, width=least, ragged=True)
     return replace(dialect, width=width)
 
 
 def _with_patterns(dialect: Dialect, rows: list[list[str]], lines: list[str]) -> Dialect:
-    """Add what tells the rows of tokens from other lines."""
+    """Return the dialect with what tells the rows of tokens from other lines."""
     width = dialect.width
     rows = [row for row in rows if len(row) >= width]
-    columns = [set(column) for column in zip(*rows, strict=False)][: dialect.fixed or width]
+    columns = [set(column) for column in zip(*rows, strict=False)][: dialect.leading or width]
     patterns = {}
     for at, values in enumerate(columns):
         if contents.are_span_tags(values) and all(map(SPAN_TAG.fullmatch, values)):
             patterns[at] = SPAN_TAG
         elif values == {"_"}:
             patterns[at] = re.compile("_")
-        elif not at and width > 1 and all(map(_WORD_NUMBER.fullmatch, values)) and rows[0][0].startswith(("0", "1")):
+        elif at == 0 and width > 1 and all(map(_WORD_NUMBER.fullmatch, values)) and rows[0][0].startswith(("0", "1")):
             patterns[at] = _WORD_NUMBER
     if _has_comments(lines) and not patterns:
-        closed = [at for at, values in enumerate(columns) if at and len(values) <= max(len(rows) / 2, 2)]
-        patterns = {at: re.compile("|".join(map(re.escape, columns[at]))) for at in closed[:1]}
+        # The first column with few values, such as tags, must hold one of those.
+        closed = [at for at, values in enumerate(columns) if at > 0 and len(values) <= max(len(rows) / 2, 2)]
+        if closed:
+            patterns[closed[0]] = re.compile("|".join(map(re.escape, columns[closed[0]])))
     multiwords = patterns.get(0) is _WORD_NUMBER and dialect.delimiter == "\t" and _has_ranges(rows)
     return replace(dialect, patterns=patterns, multiwords=multiwords)
 
 
 def _has_comments(lines: list[str]) -> bool:
-    """Whether most sentences open with a `#`, which then is no token."""
+    """Return whether most sentences open with a `#`, which then is no token."""
     openings = [line for before, line in pairwise(["", *lines]) if line and not before]
     return 2 * sum(bool(re.match(r"#\s", line)) for line in openings) > max(len(openings), 2)
 
 
 def _has_ranges(rows: list[list[str]]) -> bool:
-    """Whether words are numbered as in CoNLL-U, where a row such as `3-4` is no word. WebAnno's `1-2` is one."""
+    """Return whether words are numbered as in CoNLL-U, where a row such as `3-4` is no word. WebAnno's `1-2` is one."""
     return len(rows[0]) > 2 and 2 * sum(row[0].isdecimal() for row in rows) > len(rows)
 
 
 def _with_lists(dialect: Dialect, rows: list[list[str]]) -> Dialect:
-    """Find the columns of a sheet whose rows are sentences: lists in brackets, or values with spaces between them."""
+    """Return the dialect with the columns that hold a sentence a row: in brackets, or with spaces between values."""
     if dialect.delimiter == " " or not any(" " in cell or cell[:2] in ("['", '["') for row in rows for cell in row):
         return dialect
     columns = list(zip(*rows, strict=False))[: dialect.width]
@@ -215,7 +227,7 @@ def _with_lists(dialect: Dialect, rows: list[list[str]]) -> Dialect:
     }
     spaced = {at: [len(cell.split()) for cell in cells] for at, cells in enumerate(columns) if at not in lists}
     spaced = {at: lengths for at, lengths in spaced.items() if 2 * sum(length > 1 for length in lengths) >= len(rows)}
-    words = word_column(dialect.names, lambda at: at in lists or at in spaced)
+    words = word_column(dialect.names, [*lists, *spaced])
     if lists:
         if words in spaced:
             lists[words] = "spaces"

@@ -12,29 +12,27 @@ from vptorch.data.sniffing.head import LIST, NAME, SPAN_TAG, TITLE_ROWS, Hints, 
 
 
 def is_familiar(row: Sequence[str]) -> bool:
-    """Whether a row names the words, and the tags or the sentences."""
+    """Return whether a row names the words, and the tags or the sentences."""
     others = [cell for cell in row if TAG_NAME.fullmatch(cell) or SENTENCE_NAME.fullmatch(cell)]
     return bool(others) and any(map(WORD_NAME.fullmatch, row)) and not any(map(SPAN_TAG.fullmatch, row))
 
 
 def with_header(dialect: Dialect, rows: list[Row], hints: Hints) -> Dialect:
-    """A header is the first row after any titles. One with familiar names may follow any title in a CSV file."""
-    rows = [row for row in rows if row.cells]
-    width = commonest_width([len(row.cells) for row in rows])
+    """Return the dialect with its header: the first row after any titles or, in a CSV file, any familiar row."""
     if hints.header is False:
         return dialect
-    full_rows = 0
+    rows = [row for row in rows if row.cells]
+    width = commonest_width([len(row.cells) for row in rows])
+    past_titles = False
     for at, (line, cells) in enumerate(rows[:TITLE_ROWS]):
         names = [name.strip(' "') for name in cells]
-        full = len(names) >= width and (sum(map(bool, names)) > 1 or width == 1 or (width == 2 and not names[0]))
-        first = full and not full_rows
-        full_rows += full
-        found = (is_familiar(names) and (full_rows == full or dialect.format == "csv")) or (
-            isinstance(hints.sentence, str) and len(names) > 1 and hints.sentence.lower() in map(str.lower, names)
-        )
-        if not found and first:
+        found = is_familiar(names) and (not past_titles or dialect.format == "csv")
+        if isinstance(hints.sentence, str) and len(names) > 1 and hints.sentence.lower() in map(str.lower, names):
+            found = True
+        if not past_titles and _is_full(names, width):
+            past_titles = True
             below = [row.cells for row in rows[at + 1 :] if len(row.cells) >= len(names)]
-            found = hints.header or is_known(names, hints) or _stands_out(names, below)
+            found = found or hints.header or is_known(names, hints) or _stands_out(names, below)
         if found and any(names):
             while not names[-1]:
                 names.pop()
@@ -42,11 +40,17 @@ def with_header(dialect: Dialect, rows: list[Row], hints: Hints) -> Dialect:
     return replace(dialect, header=_titles(rows, width, dialect))
 
 
+def _is_full(cells: list[str], width: int) -> bool:
+    """Return whether a row fills the columns, as a title does not. pandas leaves the cell above its index empty."""
+    filled = len(cells) - cells.count("")
+    return len(cells) >= width and (filled > 1 or width == 1 or (width == 2 and not cells[0]))
+
+
 def _titles(rows: list[Row], width: int, dialect: Dialect) -> int:
-    """In a file without a header, the line on which its titles end, or 0. They are phrases where rows have cells."""
+    """Return the line on which the titles of a file without a header end, or 0. They are phrases, not cells."""
     if dialect.delimiter == " ":  # a line of its own, which has no tag
         first, *others = rows or [Row(0, [])]
-        apart = len(others) > 2 and others[0].line > first.line + 1 and len(first.cells) != width > 1
+        apart = len(others) > 2 and others[0].line > first.line + 1 and width > 1 and len(first.cells) != width
         tagged = contents.are_span_tags({row.cells[-1] for row in others})
         return first.line if apart and tagged and not any(map(contents.span_tag, first.cells)) else 0
     titles = list(takewhile(lambda row: not any(row.cells[1:]), rows))
@@ -56,7 +60,7 @@ def _titles(rows: list[Row], width: int, dialect: Dialect) -> int:
 
 
 def is_known(row: list[str], hints: Hints) -> bool:
-    """Whether a row holds names that the user or the training data gave to columns."""
+    """Return whether a row holds names that the user or the training data gave to columns."""
     names = set(map(str.lower, row))
     if (len(row) > 1 and not names.isdisjoint(hints.columns)) or (hints.scored and "predicted" in row[1:]):
         return True
@@ -68,14 +72,15 @@ def is_known(row: list[str], hints: Hints) -> bool:
 
 
 def _stands_out(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row of unfamiliar names is unlike the rows below it."""
-    if len(row) > 1 and row[not row[0] :] == list(map(str, range(len(row) - (not row[0])))):
+    """Return whether a row of unfamiliar names is unlike the rows below it."""
+    after_index = row if row[0] else row[1:]
+    if len(row) > 1 and after_index == list(map(str, range(len(after_index)))):
         return True  # pandas numbers columns that have no names
     filled = [cell for cell in row if cell]
     if not below or len(set(filled)) < len(filled) or not all(map(NAME.fullmatch, row)):
         return False
     columns = [set(column) for column in zip(*below, strict=False)]
-    if any(contents.span_tag(cell) or (at and cell in columns[at]) for at, cell in enumerate(row) if cell):
+    if any(contents.span_tag(cell) or (at > 0 and cell in columns[at]) for at, cell in enumerate(row) if cell):
         return False
     if any(all(map(LIST.fullmatch, column)) for column in columns):
         return True
@@ -90,12 +95,12 @@ def _stands_out(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_code(cell: str) -> bool:
-    """Whether a cell is rather a tag, such as NN or LOC, than a name."""
+    """Return whether a cell is rather a tag, such as NN or LOC, than a name."""
     return len(cell) < 5 and cell.isupper() and not TAG_NAME.fullmatch(cell)
 
 
 def _is_name_of(cell: str, values: set[str], rows: int, row: list[str]) -> bool:
-    """Whether a cell cannot be one more of a column's `values`, which come from so many `rows`."""
+    """Return whether a cell cannot be one more of a column's `values`, which come from so many `rows`."""
     if SENTENCE_NAME.fullmatch(cell) or ID_NAME.fullmatch(cell):
         return all(re.search(r"\d|^$", value) for value in values) and values != {""}
     if contents.are_integers(values):
@@ -108,5 +113,5 @@ def _is_name_of(cell: str, values: set[str], rows: int, row: list[str]) -> bool:
         return False
     if len(cell) > 3 and contents.is_wordlike(cell) and not any(map(contents.is_wordlike, values)):
         return any(map(str.isupper, values))
-    enough = 2 * len(values) <= rows >= 20 or any(map(WORD_NAME.fullmatch, row))
+    enough = (rows >= 20 and 2 * len(values) <= rows) or any(map(WORD_NAME.fullmatch, row))
     return enough and len(cell) > max(map(len, values)) + 1
