@@ -16,7 +16,8 @@ from vptorch.learner.batch import Batch
 from vptorch.learner.capture import check_replays
 from vptorch.learner.learner import Learner
 from vptorch.learner.trial import check_fused_update
-from vptorch.ops import selfcheck
+from vptorch.ops.chain import selfcheck
+from vptorch.ops.selfcheck import check_step
 from vptorch.ops.trust import fault_in
 from vptorch.tasks.settings import Settings
 from vptorch.tasks.tagging import Tagging
@@ -79,17 +80,17 @@ def _checks(device: torch.device) -> Iterator[Finding]:
     real, (learner, corpus) = torch.float32, _sample_learner(device)
     kernels = {
         "Viterbi in registers": [
-            partial(selfcheck.search, device, real, 17, 17, 17, False),
-            partial(selfcheck.search_padded, device, real, 17, True),
+            partial(selfcheck.check_search, device, real, 17, 17, 17, False),
+            partial(selfcheck.check_search_padded, device, real, 17, True),
         ],
-        "Viterbi in tiles": [partial(selfcheck.search, device, real, 81, 9, 9, False)],
+        "Viterbi in tiles": [partial(selfcheck.check_search, device, real, 81, 9, 9, False)],
         "forward-backward": [
-            partial(selfcheck.log_partition, device, real, 17, True),
-            partial(selfcheck.expected_counts, device, real, 17, True),
+            partial(selfcheck.check_log_partition, device, real, 17, True),
+            partial(selfcheck.check_expected_counts, device, real, 17, True),
         ],
         "the step": [
-            partial(selfcheck.step, device, torch.int32, torch.int8, False),
-            partial(selfcheck.step, device, torch.int64, real, True),
+            partial(check_step, device, torch.int32, torch.int8, False),
+            partial(check_step, device, torch.int64, real, True),
         ],
         "the fused update": [partial(check_fused_update, learner, corpus)],
     }

@@ -203,6 +203,12 @@ def where_above(_: Any, lanes: Any, bound: Any, kept: Any, other: Any) -> Any:
 
 
 @njit(inline="always")
+def whole_vectors(count: int) -> int:
+    """`count`, rounded up to a multiple of `LANES`."""
+    return (count + LANES - 1) // LANES * LANES
+
+
+@njit(inline="always")
 def sum_of(array: Any) -> Any:
     """The sum of a contiguous array. It is NaN or +inf if any value is, which is how kernels check their scores."""
     zero = array.dtype.type(0)

@@ -1,1 +1,1 @@
-"""Tensor functions: sparse scores, the chain recursions and their kernels."""
+"""Tensor functions: feature matrices, packed sequences, the step on the weights and the chain recursions."""

@@ -1,7 +1,7 @@
 """The fused updates of a classifier and a ranker on the CPU, for dense features.
 
-`structures.classification` and `structures.ranking` define them in plain torch. Here an example is read once, where it
-lies in the corpus, and one call does the work of dozens of small tensor operations.
+Their structures define them in plain torch. Here an example is read once, where it lies in the corpus, and one call
+does the work of dozens of small tensor operations.
 """
 
 import numpy as np
@@ -16,16 +16,19 @@ AHEAD = 4  # examples between asking for one and needing it
 
 @inlined
 def _dot(left: NDArray, left_row: int, right: NDArray, right_row: int) -> float:
-    width, zero = left.shape[1], np.float32(0)
-    total, whole = v.repeat(zero), width - width % LANES
+    """The inner product of a row of `left` and a row of `right`."""
+    features, zero = left.shape[1], np.float32(0)
+    left_first, right_first, rest = left_row * features, right_row * features, features % LANES
+    total, whole = v.repeat(zero), features - rest
     for lane in range(0, whole, LANES):
-        total = v.multiply_add(v.load(left, left_row * width + lane), v.load(right, right_row * width + lane), total)
-    rest = v.load_first(left, left_row * width + whole, width - whole, zero)
-    return v.total(v.multiply_add(rest, v.load_first(right, right_row * width + whole, width - whole, zero), total))
+        total = v.multiply_add(v.load(left, left_first + lane), v.load(right, right_first + lane), total)
+    left_rest = v.load_first(left, left_first + whole, rest, zero)
+    right_rest = v.load_first(right, right_first + whole, rest, zero)
+    return v.total(v.multiply_add(left_rest, right_rest, total))
 
 
 @inlined
-def _add(source: NDArray, source_row: int, factor: float, target: NDArray, target_row: int) -> None:
+def _add_row(source: NDArray, source_row: int, factor: float, target: NDArray, target_row: int) -> None:
     for feature in range(source.shape[1]):
         target[at(target_row), feature] += factor * source[at(source_row), feature]
 
@@ -35,21 +38,24 @@ def class_update(
     values: NDArray, gold: NDArray, weights: NDArray, margin: float, examples: NDArray
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong examples, and the cells and values of their direction."""
-    columns, width, wrong = weights.T.copy(), values.shape[1], 0
+    columns, features, wrong = weights.T.copy(), values.shape[1], 0
     direction = np.zeros(columns.shape, np.float32)
     for place, example in enumerate(examples):
         coming = examples[min(place + AHEAD, len(examples) - 1)]
         v.prefetch(gold, coming)
-        for lane in range(0, width, LANES):
-            v.prefetch(values, coming * width + lane)
+        for lane in range(0, features, LANES):
+            v.prefetch(values, coming * features + lane)
         right, guess, best = gold[example], 0, np.float32(-np.inf)
         for choice in range(len(columns)):
-            score = _dot(values, example, columns, choice) - np.float32(margin * (choice == right))
-            guess, best = (choice, score) if score > best else (guess, best)
+            score = _dot(values, example, columns, choice)
+            if choice == right:
+                score -= np.float32(margin)
+            if score > best:
+                guess, best = choice, score
         if guess != right:
             wrong += 1
-            _add(values, example, np.float32(1), direction, right)
-            _add(values, example, np.float32(-1), direction, guess)
+            _add_row(values, example, np.float32(1), direction, right)
+            _add_row(values, example, np.float32(-1), direction, guess)
     return wrong, np.arange(weights.size), direction.T.copy().reshape(-1)
 
 
@@ -74,7 +80,11 @@ def ranking_update(
     margin: float,
     queries: NDArray,
 ) -> tuple[int, NDArray, NDArray]:
-    """The number of misplaced candidates, and the cells and values of their direction. A place has a discount."""
+    """The number of misplaced candidates, and the cells and values of their direction.
+
+    `discounts` has an entry for each place in the longest list. Predicted ties are ranked worst grade first, and
+    candidates of one grade keep their predicted order.
+    """
     row, direction, wrong = weights.reshape(1, -1), np.zeros((1, len(weights)), np.float32), 0
     first, second = np.empty(len(discounts), np.float32), np.empty(len(discounts), np.float32)
     predicted, gold = np.empty(len(discounts), np.int32), np.empty(len(discounts), np.int32)
@@ -91,5 +101,5 @@ def ranking_update(
             gain = discounts[gold[item]] - discounts[predicted[item]]
             if gain:
                 wrong += 1
-                _add(values, start + item, gain, direction, 0)
+                _add_row(values, start + item, gain, direction, 0)
     return wrong, np.arange(len(weights)), direction.reshape(-1)

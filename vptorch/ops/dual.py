@@ -29,6 +29,7 @@ class Kernel:
     coef0: float
 
     def __call__(self, left: Points, right: Points) -> Tensor:
+        """The kernel's values (left, right) for every pair of points."""
         products = _inner_products(left, right)
         if self.name == "rbf":
             exponent = products.mul_(2).sub_(_squared_norms(left)[:, None]).sub_(_squared_norms(right))
@@ -65,6 +66,7 @@ def _finite(values: Tensor) -> Tensor:
 
 
 def _coefficients(rows: Tensor, residual: Tensor) -> Update:
+    """The update that adds each item's residual to its own row of the table."""
     items, columns, values = entries(residual)
     return Update(rows[items] * residual.shape[1] + columns, values)
 
@@ -87,8 +89,10 @@ class Dual(Matrix):
     def __matmul__(self, table: Tensor) -> Tensor:
         scores = self.points.values.new_zeros(len(self), table.shape[1])
         for rows in table.any(1).nonzero()[:, 0].split(BLOCK):
+            if not len(rows):  # nothing has been learnt yet
+                break
             mistakes, coefficients = self.store[rows], table[rows].to(scores.dtype)
-            for first in range(0, len(self) if len(rows) else 0, BLOCK):
+            for first in range(0, len(self), BLOCK):
                 block = slice(first, first + BLOCK)
                 scores[block] += product(self.kernel(self.points[block], mistakes), coefficients)
         return _finite(scores)

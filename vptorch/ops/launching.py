@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 
 def triton_kernel(function: Callable[..., None], aligned: str = "") -> Any:
@@ -25,6 +26,11 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, warps: int = 1, 
     if all(grid):
         with torch.cuda.device_of(arguments[0]):
             kernel[grid](*arguments, **constants, num_warps=warps, enable_fp_fusion=False)
+
+
+def contiguous(*tensors: Tensor | None) -> list[Any]:
+    """The tensors laid out as kernels read them. None stays None."""
+    return [None if tensor is None else tensor.contiguous() for tensor in tensors]
 
 
 def tile_for(size: int) -> int:

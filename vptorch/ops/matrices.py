@@ -24,20 +24,22 @@ class Update(NamedTuple):
     values: Tensor
 
     def shifted(self, cells: int) -> Update:
+        """The same amounts, that many `cells` further on in the table."""
         return Update(self.cells + cells, self.values)
 
     def nonzero(self) -> Update:
-        """Without the entries that add nothing, and as int64 cells and float32 values."""
+        """The entries that add something, as int64 cells and float32 values."""
         kept = self.values.nonzero()[:, 0]
         return Update(self.cells[kept].long(), self.values[kept].float())
 
     @staticmethod
     def join(updates: Iterable[Update]) -> Update:
+        """One update that holds the entries of all."""
         return Update(*map(torch.cat, zip(*updates, strict=True)))
 
 
 class Matrix(ABC):
-    """Subclasses are frozen dataclasses."""
+    """A feature matrix (items, features), whose rows are taken by indexing. Subclasses are frozen dataclasses."""
 
     @property
     def regular(self) -> bool:
@@ -62,7 +64,7 @@ class Matrix(ABC):
         """
 
     def dropped_out(self, noise: Noise) -> Matrix:
-        """With features dropped at random, where the matrix has features to drop."""
+        """The matrix with features dropped at random, if it is of a kind that has features to drop."""
         return self
 
     def compact(self) -> tuple[Tensor | None, Matrix]:
@@ -79,6 +81,7 @@ class Matrix(ABC):
 
 
 def select(tensor: Tensor, items: Tensor | slice) -> Tensor:
+    """Some rows of a tensor: a view for a slice, and a copy for indices."""
     return tensor[items] if isinstance(items, slice) else tensor.index_select(0, items)
 
 
@@ -114,12 +117,14 @@ class Bags(Matrix):
         items, columns, values = entries(residual, most)
         ids = self.ids.index_select(0, items)
         cells = torch.add(columns[:, None], ids, alpha=residual.shape[1])
-        return Update(cells.flatten(), (values[:, None] * ids.sign()).flatten())
+        present = ids.sign()  # id 0 gets no update
+        return Update(cells.flatten(), (values[:, None] * present).flatten())
 
     def dropped_out(self, noise: Noise) -> Bags:
         return Bags(self.ids * noise(self.ids.numel()).view_as(self.ids))
 
     def renumbered(self, rows: Tensor) -> Bags:
+        """The matrix with each id replaced by its entry in `rows`, where 0 drops the feature."""
         return Bags(rows.index_select(0, self.ids.flatten()).view_as(self.ids))
 
     def compact(self) -> tuple[Tensor, Bags]:
@@ -159,16 +164,18 @@ class Sparse(Matrix):
         return replace(self, values=self.values * noise(len(self.values)))
 
     def simplified(self) -> Bags | Sparse:
-        """As `Bags`, which are quicker, if the values are 0 and 1 and padding the rows at most doubles them."""
+        """The same matrix as `Bags`, which are quicker, if its values are 0 and 1 and padding at most doubles it."""
         lengths = self.offsets.diff()
         slots = int(lengths.max()) if len(self) else 0
-        if slots * len(self) > 2 * len(self.ids) or (self.values * (self.values - 1)).any():
+        if slots * len(self) > 2 * len(self.ids) or ((self.values != 0) & (self.values != 1)).any():
             return self
         filled = torch.arange(slots) < lengths[:, None]
-        return Bags(self.ids.new_zeros(filled.shape).masked_scatter_(filled, self.ids * self.values.bool()))
+        return Bags(self.ids.new_zeros(filled.shape).masked_scatter_(filled, self.ids.where(self.values.bool(), 0)))
 
     def renumbered(self, rows: Tensor) -> Sparse:
-        return Sparse(ids := rows[self.ids], self.values * (ids > 0), self.offsets)
+        """The matrix with each id replaced by its entry in `rows`, where 0 drops the feature."""
+        ids = rows[self.ids]
+        return Sparse(ids, self.values.where(ids > 0, 0), self.offsets)
 
     def compact(self) -> tuple[Tensor, Sparse]:
         rows, ids = self.ids.unique(return_inverse=True)

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from vptorch.errors import InputError
 
+ALWAYS_FITS = 1 << 26  # bytes; below it, asking for the free memory is not worth the time
+
 
 def torch_device(name: str | torch.device) -> torch.device:
-    """The CPU, or a card with its index; "cuda" is the current one."""
+    """The device with this name, which must be the CPU or a card. A card gets its index; "cuda" is the current one."""
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        device = torch.device("meta")
-    if device.type not in ("cpu", "cuda"):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {name!r}")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {name!r}, but torch finds {torch.cuda.device_count()} CUDA device(s)")
@@ -34,30 +36,30 @@ def zeros(*shape: int, dtype: torch.dtype = torch.float32, device: torch.device 
 
 def check_fits(size: int, device: torch.device, remedy: str) -> None:
     """Refuse tables of `size` bytes before any is allocated."""
-    if size < 1 << 26:
+    if size < ALWAYS_FITS:
         return
-    if device.type == "cuda":
-        free = (
-            torch.cuda.mem_get_info(device)[0]
-            + torch.cuda.memory_reserved(device)
-            - torch.cuda.memory_allocated(device)
-        )
-    else:
-        free = free_memory()
+    free = _free_on_card(device) if device.type == "cuda" else free_memory()
     if size > free:
         raise InputError(
             f"the weight tables need {size / 1e9:,.1f} GB, but {device} has {free / 1e9:,.1f} GB free: {remedy}"
         )
 
 
+def _free_on_card(device: torch.device) -> int:
+    """The bytes that the driver has free, and those that torch holds but does not use."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
 def free_memory() -> int:
-    """What this process can still have, within the machine, its container and its address-space limit."""
+    """The bytes that this process can still have, within the machine, its container and its address-space limit."""
     import psutil
 
     process = psutil.Process()
     limits = [psutil.virtual_memory().available]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
-    if hasattr(process, "rlimit") and (space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        limits.append(space - process.memory_info().vms)
+    if hasattr(process, "rlimit"):
+        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - process.memory_info().vms)
     return min(limits)

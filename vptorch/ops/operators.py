@@ -14,6 +14,12 @@ BACKENDS = ("auto", "torch")
 LIBRARY = torch.library.Library("vptorch", "FRAGMENT")
 
 
+@cache
+def kernel_for(definition: Callable[..., Any], library: str) -> Callable[..., Any]:
+    """The namesake in `x_numba` or `x_triton` of a definition in `x_torch`. Its module is imported on first use."""
+    return getattr(import_module(definition.__module__.removesuffix("torch") + library), definition.__name__)
+
+
 def operator(
     schema: str,
     definition: Callable[..., Any],
@@ -21,23 +27,25 @@ def operator(
     check: Callable[..., None],
     variant: Callable[..., tuple[Any, ...]],
 ) -> Any:
-    """Register `definition`, from a module `x_torch`. Its namesakes in `x_numba` and `x_triton` are the kernels.
+    """Register `definition` with its kernels, and return the operator that chooses among them by device.
 
-    A kernel's module is imported on first use. `variant` turns the inputs into the arguments of the Triton kernel's
-    `check`, after the card. Other devices, and cards that fail a check, run the definition.
+    Devices without a kernel, and cards that fail a check, run the definition.
+
+    Args:
+        schema: The operator's name and signature, as `torch.library` writes them.
+        definition: A function in plain torch, whose kernels `kernel_for` finds.
+        shapes: From the inputs to empty outputs, for tracing.
+        check: Tests the Triton kernel, given the card and a variant.
+        variant: From the inputs to what the Triton kernel is compiled for.
     """
     name = LIBRARY.define(schema)
 
-    @cache
-    def kernel(library: str) -> Callable[..., Any]:
-        return getattr(import_module(definition.__module__.removesuffix("torch") + library), definition.__name__)
-
     def run(*inputs: Tensor) -> Any:
         if inputs[0].is_cpu:
-            return kernel("numba")(*inputs)
+            return kernel_for(definition, "numba")(*inputs)
         device, built_for = inputs[0].device, variant(*inputs)
         if trusted(device, f"the {name} kernel", built_for, partial(check, device, *built_for)):
-            return kernel("triton")(*inputs)
+            return kernel_for(definition, "triton")(*inputs)
         return definition(*inputs)
 
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")

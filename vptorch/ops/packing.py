@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def offsets_of(lengths: Tensor) -> Tensor:
+    """The offsets (sequences + 1,) of sequences with these lengths."""
     return torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
 
 
@@ -22,7 +24,7 @@ def owners(offsets: Tensor, items: int | None = None) -> Tensor:
 
 
 def boundaries(offsets: Tensor, items: int) -> Tensor:
-    """(items + 1,) bool. `[:-1]` marks the first item of every sequence and `[1:]` the last."""
+    """Flags (items + 1,) for the gaps between sequences: `[:-1]` marks each one's first item and `[1:]` its last."""
     return torch.zeros(items + 1, dtype=torch.bool, device=offsets.device).index_fill_(0, offsets, True)
 
 
@@ -34,12 +36,13 @@ def gather(offsets: Tensor, sequences: Tensor | slice, capacity: int | None = No
     if isinstance(sequences, slice):
         bounds = offsets[sequences.start : sequences.stop + 1]
         first, stop = bounds.numpy(force=True)[[0, -1]].tolist()
-        return slice(first, stop), bounds - first if first else bounds
+        return slice(first, stop), (bounds - first if first else bounds)
     starts = offsets.index_select(0, sequences)
     new_offsets = offsets_of(offsets[1:].index_select(0, sequences) - starts)
     owner = owners(new_offsets, capacity)
-    shifts = torch.nn.functional.pad(starts - new_offsets[:-1], (0, 1), value=-(capacity or 0)).index_select(0, owner)
-    return shifts.add_(torch.arange(len(owner), device=offsets.device)).clamp_(min=0), new_offsets
+    shifts = pad(starts - new_offsets[:-1], (0, 1), value=-len(owner))  # the padding's indices fall below 0
+    indices = shifts.index_select(0, owner).add_(torch.arange(len(owner), device=offsets.device))
+    return indices.clamp_(min=0), new_offsets
 
 
 def chunks(offsets: Tensor, items: int) -> Iterator[tuple[int, int]]:
@@ -60,7 +63,7 @@ def padded_groups(offsets: Tensor, items: int) -> Iterator[tuple[Tensor, Tensor,
         for sequences in (octaves == octave).nonzero()[:, 0].split(max(1, items >> octave)):
             steps = torch.arange(int(lengths[sequences].max()), device=offsets.device)
             mask = steps < lengths[sequences, None]
-            yield sequences, offsets[sequences, None] + steps * mask, mask
+            yield sequences, offsets[sequences, None] + steps.where(mask, 0), mask
 
 
 def rank_within(offsets: Tensor, *keys: Tensor) -> Tensor:

@@ -4,6 +4,10 @@ import torch
 from torch import Tensor
 
 
+def _cpu_may_round() -> bool:
+    return torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee")  # type: ignore[attr-defined]
+
+
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, in at least their own precision.
 
@@ -11,7 +15,7 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     global, so it is left alone, and the product is taken in float64. On a card it always is, so that a captured step
     does not depend on the setting.
     """
-    if left.is_cuda or (left.is_cpu and torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee")):  # type: ignore[attr-defined]
+    if left.is_cuda or (left.is_cpu and _cpu_may_round()):
         return (left.double() @ right.double()).to(left.dtype)
     return left @ right
 

@@ -7,9 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.jit.lanes import prefetch
-from vptorch.jit.threads import at, in_parallel, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
 
 AHEAD = 24  # entries between asking for a cell and needing it
+SQUARES, SCRATCH = 2, 3  # the places of `Records.squares` and `Records.scratch` among a record's four float32
+
+
+@inlined
+def _share_of(cell: int, shares: int) -> int:
+    """The share that owns a cell, by a 16-bit hash of the cache line in which its weight lies."""
+    return (((cell >> 4) * 40503 & 0xFFFF) * shares) >> 16
 
 
 @kernel
@@ -25,31 +32,31 @@ def _step_share(
     share: int,
     shares: int,
 ) -> None:
-    """Each share owns the cells of some cache lines. No loop branches on the data, so cache misses overlap."""
+    """Take the steps of one share's cells. No loop branches on the data, so that cache misses overlap."""
     halves, floor, scale = records.view(np.float32), np.float32(damping), np.float32(grid)
     own, count = np.zeros(len(cells) + AHEAD + 1, np.int32), 0
-    for entry in range(len(cells)):
+    for entry in range(len(cells)):  # list the share's own entries
         own[at(count)] = entry
-        count += (((cells[entry] >> 4) * 40503 & 0xFFFF) * shares) >> 16 == share
-    for place in range(count):
+        count += _share_of(cells[entry], shares) == share
+    for place in range(count):  # sum each cell's values in its scratch
         coming, index = cells[at(own[place + AHEAD])], at(own[place])
         prefetch(records, 2 * coming)
         prefetch(weights, coming)
-        halves[at(cells[index]), 3] += values[index]
+        halves[at(cells[index]), SCRATCH] += values[index]
     firsts = 0
     totals = np.empty(count + 1, np.float32)
     for place in range(count):  # keep each cell's first occurrence, unless its sum is zero
         index = at(own[place])
-        total = halves[at(cells[index]), 3]
-        totals[at(firsts)], halves[at(cells[index]), 3] = total, 0
+        total = halves[at(cells[index]), SCRATCH]
+        totals[at(firsts)], halves[at(cells[index]), SCRATCH] = total, 0
         own[at(firsts)] = index
         firsts += total != 0
     for place in range(firsts):
         index, step = at(own[place]), totals[place]
         cell = at(cells[index])
         if damping:
-            halves[cell, 2] += step * step
-            step = np.rint(step * scale / np.sqrt(halves[cell, 2] + floor)) / scale
+            halves[cell, SQUARES] += step * step
+            step = np.rint(step * scale / np.sqrt(halves[cell, SQUARES] + floor)) / scale
         weights[cell] += step
         records[cell, 0] += step * votes
         steps[index] = step
@@ -64,9 +71,11 @@ def _step_parallel(arguments: Any, shares: int) -> None:
 def step_cells(
     weights: NDArray, records: NDArray, cells: NDArray, values: NDArray, damping: float, votes: float, grid: int
 ) -> NDArray:
+    """`step_torch.step` on arrays: it returns the step taken at each of `cells`."""
     steps = np.zeros(len(cells), np.float32)
     arguments = weights, records, cells, values, steps, damping, votes, grid
-    if (shares := share_count(len(cells) // 2048, 25 * len(cells))) == 1:
+    shares = share_count(len(cells) // 2048, 25 * len(cells))
+    if shares == 1:
         _step_share(*arguments, 0, 1)
     else:
         in_parallel(_step_parallel, arguments, shares)

@@ -34,7 +34,7 @@ def fixed_point_unit(values: Tensor) -> Tensor:
 
 
 def exact_sums(values: Tensor, places: Tensor, count: int) -> Tensor:
-    """Sums in fixed point, so the order of a GPU's additions is of no account."""
+    """The sums (count,) of `values` by their `places`, in fixed point, so that the order of additions is of no account."""
     unit = fixed_point_unit(values)
     totals = values.new_zeros(count, dtype=torch.int64).index_add_(0, places, (values.double() / unit).round_().long())
     return (totals.double() * unit).float()
@@ -45,13 +45,13 @@ def step(weights: Tensor, records: Tensor, update: Update, damping: float, votes
 
     Returns the step taken at each of `update.cells`: at a cell's first occurrence, and zero at its others.
     """
-    (cells, values), (weighted_steps, squares, scratch) = update, Records.of(records)
+    cells, values = update
+    weighted_steps, squares, scratch = Records.of(records)
     if not len(cells):
         return values
     places = torch.arange(len(cells), dtype=torch.int32, device=cells.device)
-    firsts = (
-        scratch.view(torch.int32).scatter_reduce_(0, cells, places, "amin", include_self=False).index_select(0, cells)
-    )
+    scratch.view(torch.int32).scatter_reduce_(0, cells, places, "amin", include_self=False)
+    firsts = scratch.view(torch.int32).index_select(0, cells)  # for each entry, the first that has its cell
     scratch.index_fill_(0, cells, 0)
     steps = exact_sums(values, firsts, len(cells))
     if damping:

@@ -19,6 +19,7 @@ ROUNDER = tl.constexpr(1.5 * 2**23)  # adding this to a small float32 and taking
 
 @triton.jit
 def _entries(cells: tl.tensor, values: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """This program's entries: their numbers, their cells and their values."""
     entry = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     value = tl.load(values + entry, entry < count, 0)
     return entry, tl.load(cells + entry, value != 0, 0).to(tl.int64), value
@@ -92,7 +93,7 @@ def _apply(
 def step(
     weights: Tensor, records: Tensor, update: Update, damping: float, votes: Tensor, recorded: bool
 ) -> Tensor | None:
-    """`votes` is a float64 scalar. Returns the steps if they are `recorded`, which needs float values."""
+    """`step_torch.step`, for `votes` in a float64 scalar. It returns the steps only if `recorded`, for float values."""
     cells, values = update.cells.contiguous(), update.values.contiguous()
     weighted_steps, squares, scratch = Records.of(records)
     count, entries = len(cells), (cells, values, scratch.view(torch.int32))

@@ -25,25 +25,25 @@ def trusted(device: torch.device, kernel: str, variant: Hashable, check: Callabl
     if (device, kernel, variant) in _passed or torch.cuda.is_current_stream_capturing():  # a check cannot be captured
         return True
     if find_spec("triton") is None:
-        fault: str | None = "Triton is not installed"
+        reason = "Triton is not installed"
     elif fault := fault_in(check):
-        fault = f"{kernel} failed its check ({fault})"
-    if fault:
-        _failed.add(device)
-        announce(f"{device} runs plain torch, which is slower, because {fault}")
-        return False
-    _passed.add((device, kernel, variant))
-    return True
+        reason = f"{kernel} failed its check ({fault})"
+    else:
+        _passed.add((device, kernel, variant))
+        return True
+    _failed.add(device)
+    announce(f"{device} runs plain torch, which is slower, because {reason}")
+    return False
 
 
 def fault_in(check: Callable[[], object]) -> str | None:
-    """What went wrong in `check`, in one line. Compilers and drivers raise many unrelated types."""
+    """What went wrong in `check`, in one line, or None. Compilers and drivers raise many unrelated types."""
     try:
         check()
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
-        while error.__cause__ is not None and isinstance(error.__cause__, Exception):
+        while isinstance(error.__cause__, Exception):
             error = error.__cause__
         message = " ".join(str(error).split())
         if len(message) > 300:
@@ -53,4 +53,5 @@ def fault_in(check: Callable[[], object]) -> str | None:
 
 
 def announce(change: str) -> None:
+    """Warn the user that a card will do its work in a slower way."""
     logging.getLogger("vptorch").warning("vptorch: %s. `vptorch doctor` has the details.", change)

@@ -34,10 +34,11 @@ def check_layout(name: str, tensor: Tensor, shape: tuple[int, ...], device: torc
 def shaped_lattice(
     emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
 ) -> Lattice:
-    """Check shapes and devices, and bring the scores to one dtype: float64 if they have it, else float32."""
+    """The lattice with checked shapes and devices, and scores of one dtype: float64 if they have it, else float32."""
     if emissions.dim() != 3 or not emissions.shape[2]:
         raise InputError(f"emissions must have shape (batch, length, tags), got {tuple(emissions.shape)}")
-    (batch, length, tags), device = emissions.shape, emissions.device
+    batch, length, tags = emissions.shape
+    device = emissions.device
     if mask is not None:
         check_layout("mask", mask, (batch, length), device)
         if mask.dtype != torch.bool:
@@ -53,7 +54,9 @@ def shaped_lattice(
         return scores if scores.dtype == dtype else scores.to(dtype)
 
     steps = ready("transitions", transitions, (tags, tags)), ready("start", start, (tags,)), ready("end", end, (tags,))
-    return emissions if emissions.dtype == dtype else emissions.to(dtype), mask, *steps
+    if emissions.dtype != dtype:
+        emissions = emissions.to(dtype)
+    return emissions, mask, *steps
 
 
 def check_scores(emissions: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor) -> None:
@@ -63,7 +66,8 @@ def check_scores(emissions: Tensor, mask: Tensor | None, transitions: Tensor, st
             invalid = ~(scores < math.inf)
             if scores is emissions and mask is not None:
                 invalid &= mask[..., None]
-            for place in invalid.nonzero()[:1].tolist():
+            if invalid.any():
+                place = invalid.nonzero()[0].tolist()
                 raise InputError(f"{name}{place} is {scores[tuple(place)].item()}; scores must be finite or -inf")
 
 
@@ -75,12 +79,18 @@ def checked_lattice(
 
 
 def for_search(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> Lattice:
-    """A shaped lattice, checked and without gradients."""
+    """A lattice from `shaped_lattice`, with its scores checked and detached from their gradients."""
     emissions, transitions, start, end = (part.detach() if part.requires_grad else part for part in (emissions, *steps))
     check_scores(emissions, mask, transitions, start, end)
     return emissions, mask, transitions, start, end
 
 
+def full_mask(mask: Tensor | None, emissions: Tensor) -> Tensor:
+    """The mask (batch, length), or one that keeps every position if there is none."""
+    return emissions.new_ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask
+
+
 def check_reachable(scores: Tensor) -> None:
+    """Refuse any row whose best path, or whose sum over paths, has a score of −inf."""
     if has_values(scores) and scores.min().item() == -math.inf:
         raise InputError(f"row {int(scores.argmin())} has no legal path: every tag sequence meets a score of -inf")

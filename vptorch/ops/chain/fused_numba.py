@@ -1,6 +1,6 @@
 """A chain's two hot loops on the CPU, for binary features: decoding from ids, and a batch's update.
 
-`structures.chain.Chain` defines both in plain torch. Here scores never leave the cache, and one call does the work of
+The chain's structure defines both in plain torch. Here scores never leave the cache, and one call does the work of
 dozens of small tensor operations, which is what counts for a single sentence.
 """
 
@@ -23,52 +23,63 @@ _NONE, _NONE_DROPPED = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 @inlined
 def _first_shared(weights: NDArray, contexts: NDArray) -> int:
+    """The row of the table at which the shared rows begin."""
     return len(weights) - 1 - contexts[-1, 0]  # the end's row is the last
 
 
 @kernel
 def _tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> NDArray:
-    (count, slots), columns, zero = ids.shape, weights.shape[1], np.float32(0)
+    """The scores (items, tags) of `ids` (items, slots): sums of rows of `weights`, then of each tag's parts."""
+    count, slots = ids.shape
+    columns, zero = weights.shape[1], np.float32(0)
     scores, sums = np.empty((count, tags), np.float32), np.empty(columns + LANES, np.float32)
     for item in range(count):
-        for slot in range(slots if item + AHEAD < count else 0):
-            first = np.int64(ids[item + AHEAD, slot]) * columns
-            v.prefetch(weights, first)
-            v.prefetch(weights, first + columns - 1)
+        if item + AHEAD < count:
+            for slot in range(slots):
+                first = np.int64(ids[item + AHEAD, slot]) * columns
+                v.prefetch(weights, first)
+                v.prefetch(weights, first + columns - 1)
         for lane in range(0, columns, LANES):
             total = v.repeat(zero)
             for slot in range(slots):
-                total = v.add(
-                    total, v.load_first(weights, np.int64(ids[item, slot]) * columns + lane, columns - lane, zero)
-                )
+                first = np.int64(ids[item, slot]) * columns
+                total = v.add(total, v.load_first(weights, first + lane, columns - lane, zero))
             if len(parts):
                 v.store(sums, lane, total)
             else:
                 v.store_first(scores, item * tags + lane, tags - lane, total)
-        for lane in range(0, tags if len(parts) else 0, LANES):
-            total = v.repeat(zero)
-            for column in range(columns):
-                total = v.multiply_add(
-                    v.repeat(sums[column]), v.load_first(parts, column * tags + lane, tags - lane, zero), total
-                )
-            v.store_first(scores, item * tags + lane, tags - lane, total)
+        if len(parts):
+            for lane in range(0, tags, LANES):
+                total = v.repeat(zero)
+                for column in range(columns):
+                    has_part = v.load_first(parts, column * tags + lane, tags - lane, zero)
+                    total = v.multiply_add(v.repeat(sums[column]), has_part, total)
+                v.store_first(scores, item * tags + lane, tags - lane, total)
     return scores
 
 
 @kernel
 def _gather(
-    ids: NDArray, offsets: NDArray, gold: NDArray, kept: NDArray, sentences: NDArray, bounds: NDArray, batch: Any
+    corpus_ids: NDArray,
+    corpus_offsets: NDArray,
+    corpus_gold: NDArray,
+    kept: NDArray,
+    sentences: NDArray,
+    bounds: NDArray,
+    ids: NDArray,
+    gold: NDArray,
 ) -> None:
-    """Copy `sentences` of a corpus to `bounds` in a batch's ids and gold, and leave out the ids that are not `kept`."""
-    slots, source, target = ids.shape[1], ids.reshape(-1), batch[0].reshape(-1)
+    """Copy `sentences` of a corpus to `bounds` in a batch's `ids` and `gold`, less the ids that are not `kept`."""
+    slots, source, target = ids.shape[1], corpus_ids.reshape(-1), ids.reshape(-1)
     for place, sentence in enumerate(sentences):
-        first, here, length = offsets[sentence], bounds[place], bounds[place + 1] - bounds[place]
+        first, here, length = corpus_offsets[sentence], bounds[place], bounds[place + 1] - bounds[place]
         for token in range(length):
-            batch[1][here + token] = gold[first + token]
+            gold[here + token] = corpus_gold[first + token]
         for entry in range(length * slots):
             target[at(here * slots + entry)] = source[at(first * slots + entry)]
-    for entry in range(bounds[0] * slots, min(len(kept), bounds[-1] * slots)):
-        target[at(entry)] *= kept[at(entry)]
+    if len(kept):
+        for entry in range(bounds[0] * slots, bounds[-1] * slots):
+            target[at(entry)] *= kept[at(entry)]
 
 
 @kernel
@@ -89,25 +100,26 @@ def _decode_range(
     path: NDArray,
 ) -> None:
     """Fill `path` within `bounds`, after gathering `ids` and `gold` from any `sentences` of the corpus."""
-    _gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, (ids, gold))
+    _gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, ids, gold)
     states, tags = len(forbidden) - 2, forbidden.shape[1]
     first, stop = bounds[0], bounds[-1]
     emissions = _tag_scores(ids[first:stop], weights, parts, tags)
     steps = _tag_scores(contexts, weights[_first_shared(weights, contexts) :], parts, tags)
-    for token in range(first, stop if margin else first):
-        emissions[token - first, gold[token]] -= np.float32(margin)
+    if margin:
+        for token in range(first, stop):
+            emissions[token - first, gold[token]] -= np.float32(margin)
     start, end, offsets = np.empty(states, np.float32), np.empty(states, np.float32), np.empty(len(bounds), np.int64)
     for row in range(states + 2):
         for tag in range(tags):
             steps[row, tag] += forbidden[row, tag]
     for state in range(states):
-        start[state], end[state] = steps[states, state] if state < tags else -np.inf, steps[states + 1, state % tags]
+        start[state] = steps[states, state] if state < tags else -np.inf
+        end[state] = steps[states + 1, state % tags]
     for sentence in range(len(bounds)):
         offsets[sentence] = bounds[sentence] - first
     scores = np.empty(len(bounds) - 1, np.float32)
-    search_range(
-        emissions, offsets, np.empty(0, np.bool_), steps[:states], start, end, path[first:stop], scores, scores[:0]
-    )
+    all_live, no_forward = np.empty(0, np.bool_), scores[:0]
+    search_range(emissions, offsets, all_live, steps[:states], start, end, path[first:stop], scores, no_forward)
 
 
 @parallel_kernel
@@ -124,9 +136,11 @@ def _decode(
     tables: Tables,
     margin: float,
 ) -> NDArray:
+    """The best tags (tokens,), on as many threads as pays. `inputs` are `_decode_range`'s, `corpus_ids` to `gold`."""
     path = np.empty(bounds[-1], np.int64)
     rest = *inputs, weights, tables.parts, tables.contexts, tables.forbidden, margin, path
-    if (shares := share_count(len(bounds) - 1, len(path) * tables.forbidden.size)) == 1:
+    shares = share_count(len(bounds) - 1, len(path) * tables.forbidden.size)
+    if shares == 1:
         _decode_range(sentences, bounds, *rest)
     else:
         in_parallel(_decode_parallel, sentences, bounds, rest, token_cuts(bounds, shares))
@@ -134,8 +148,16 @@ def _decode(
 
 
 def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables) -> NDArray:
-    """The best tags (tokens,)."""
+    """The best tags (tokens,) for `ids` (tokens, slots), which `offsets` divide into sentences."""
     return _decode(_NONE, offsets, (ids, offsets, _NONE, _NONE_DROPPED, ids, _NONE), weights, tables, 0.0)
+
+
+@inlined
+def _state_after(state: int, tag: int, states: int, tags: int) -> int:
+    """The state that `tag` leads to. At second order it keeps the tag before, which at the start is tag 0."""
+    if states == tags or state == states:
+        return tag
+    return state % tags * tags + tag
 
 
 @kernel
@@ -148,53 +170,57 @@ def _direction(
     contexts: NDArray,
     weights: NDArray,
 ) -> tuple[int, NDArray, NDArray]:
-    """The wrong tokens' count, and F(gold) − F(predicted) without id 0 and the first shared row, which pad."""
-    (tags, most), states = parts_of.shape, len(contexts) - 2
-    columns, shared = weights.shape[1], _first_shared(weights, contexts)
+    """The number of wrong tokens, and the cells and values of F(gold) − F(predicted).
+
+    Id 0 and context 0 are padding. Their entries are written but not counted, which is quicker than a branch.
+    """
+    tags, most_parts = parts_of.shape
+    states, columns, shared = len(contexts) - 2, weights.shape[1], _first_shared(weights, contexts)
     wrong = 0
     for token in range(len(gold)):
-        wrong += gold[token] != predicted[token]
-    room = 2 * most * wrong * (ids.shape[1] + 4 * contexts.shape[1]) + 1
+        if gold[token] != predicted[token]:
+            wrong += 1
+    room = 2 * most_parts * wrong * (ids.shape[1] + 4 * contexts.shape[1]) + 1
     cells, values, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
     for sentence in range(len(offsets) - 1):
-        right = guess = states
+        gold_state = predicted_state = states  # the start
         last = offsets[sentence + 1] - 1
         for token in range(offsets[sentence], last + 1):
             differ = gold[token] != predicted[token]
-            for side in range(2 if differ or right != guess else 0):
-                tag, other, context = (
-                    (predicted[token], gold[token], guess) if side else (gold[token], predicted[token], right)
-                )
-                for rank in range(most):
-                    part = parts_of[tag, rank]
-                    if part < 0:
-                        break
-                    begun, alone = count, differ
-                    for other_rank in range(most):
-                        alone &= parts_of[other, other_rank] != part
-                    for slot in range(ids.shape[1] if alone else 0):
-                        cells[count] = np.int64(ids[token, slot]) * columns + part
-                        count += ids[token, slot] != 0
-                    for slot in range(contexts.shape[1]):
-                        cells[count] = (shared + contexts[context, slot]) * columns + part
-                        count += contexts[context, slot] != 0
-                    if token == last and differ:
-                        cells[count] = (shared + contexts[-1, 0]) * columns + part
-                        count += 1
-                    for place in range(begun, count):
-                        values[place] = 1 - 2 * side
-            if states > tags:  # at second order the state keeps the tag before, which at the start is tag 0
-                right, guess = (
-                    right % tags * tags * (right < states) + gold[token],
-                    guess % tags * tags * (guess < states) + predicted[token],
-                )
-            else:
-                right, guess = gold[token], predicted[token]
+            if differ or gold_state != predicted_state:
+                for sign in (1, -1):
+                    if sign > 0:
+                        tag, other_tag, state = gold[token], predicted[token], gold_state
+                    else:
+                        tag, other_tag, state = predicted[token], gold[token], predicted_state
+                    first_entry = count
+                    for rank in range(most_parts):
+                        part = parts_of[tag, rank]
+                        if part < 0:
+                            break
+                        alone = differ  # the features' updates cancel in a part that both tags have
+                        for other_rank in range(most_parts):
+                            alone &= parts_of[other_tag, other_rank] != part
+                        if alone:
+                            for slot in range(ids.shape[1]):
+                                cells[count] = np.int64(ids[token, slot]) * columns + part
+                                count += ids[token, slot] != 0
+                        for slot in range(contexts.shape[1]):
+                            cells[count] = (shared + contexts[state, slot]) * columns + part
+                            count += contexts[state, slot] != 0
+                        if token == last and differ:
+                            cells[count] = (shared + contexts[-1, 0]) * columns + part
+                            count += 1
+                    for entry in range(first_entry, count):
+                        values[entry] = sign
+            gold_state = _state_after(gold_state, gold[token], states, tags)
+            predicted_state = _state_after(predicted_state, predicted[token], states, tags)
     return wrong, cells[:count], values[:count]
 
 
 @kernel
 def _bounds(offsets: NDArray, sentences: NDArray) -> NDArray:
+    """The offsets of some `sentences` of a corpus, once they are copied to a batch."""
     bounds = np.zeros(len(sentences) + 1, np.int64)
     for place, sentence in enumerate(sentences):
         bounds[place + 1] = bounds[place] + offsets[sentence + 1] - offsets[sentence]
@@ -213,7 +239,8 @@ def fused_update(
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong tokens in some `sentences` of a corpus, and the cells and values of their direction."""
     bounds = _bounds(offsets, sentences)
-    chosen, right = np.empty((tokens := int(bounds[-1]), ids.shape[1]), np.int32), np.empty(tokens, np.int64)
-    kept = _NONE_DROPPED if noise is None else noise(chosen.size).numpy()
-    path = _decode(sentences, bounds, (ids, offsets, gold, kept, chosen, right), weights, tables, margin)
-    return _direction(chosen, bounds, right, path, tables.parts_of, tables.contexts, weights)
+    tokens = int(bounds[-1])
+    batch_ids, batch_gold = np.empty((tokens, ids.shape[1]), np.int32), np.empty(tokens, np.int64)
+    kept = _NONE_DROPPED if noise is None else noise(batch_ids.size).numpy()
+    path = _decode(sentences, bounds, (ids, offsets, gold, kept, batch_ids, batch_gold), weights, tables, margin)
+    return _direction(batch_ids, bounds, batch_gold, path, tables.parts_of, tables.contexts, weights)

@@ -1,4 +1,4 @@
-"""A chain's update on CUDA, for binary features. `structures.chain.Chain` defines it in plain torch.
+"""A chain's update on CUDA, for binary features. The chain's structure defines it in plain torch.
 
 A batch lies in a buffer of fixed capacity, and only the kernels read how much of that it fills. So the host never
 waits, and a CUDA graph can replay the launches.
@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi_triton import search_into
-from vptorch.ops.launching import launch, tile_for, triton_kernel
+from vptorch.ops.launching import contiguous, launch, tile_for, triton_kernel
 from vptorch.ops.matrices import Update
 
 
@@ -64,6 +64,7 @@ def _sum_rows(
     SLOT_TILE: tl.constexpr,
     COLUMN_TILE: tl.constexpr,
 ) -> None:
+    """Write to `sums` the sum of the rows of `weights` that one item's `ids` name."""
     first_column = 0
     while first_column < columns:
         column = first_column + tl.arange(0, COLUMN_TILE)
@@ -126,7 +127,7 @@ def _tag_scores(
 
 @triton.jit
 def _state_before(path: tl.tensor, token: tl.tensor, place: tl.tensor, states: tl.tensor, tags: tl.tensor) -> tl.tensor:
-    """At the start it is `states`. At second order a state keeps the tag before, which at the start is tag 0."""
+    """The state before a token, or `states` at the start. At second order, tag 0 stands before a sentence."""
     older = tl.load(path + token - 2, (place > 1) & (states > tags), 0)
     return tl.where(place > 0, older * tags + tl.load(path + token - 1, place > 0, 0), states)
 
@@ -162,9 +163,9 @@ def _direction(
     right_state = _state_before(gold, token, place, states, tags)
     guess_state = _state_before(predicted, token, place, states, tags)
     differ = right != guess
-    width = slots + context_slots + 1
-    cells += token * 2 * MOST_PARTS * width
-    values += token * 2 * MOST_PARTS * width
+    all_slots = slots + context_slots + 1
+    cells += token * 2 * MOST_PARTS * all_slots
+    values += token * 2 * MOST_PARTS * all_slots
     if differ | (right_state != guess_state):
         tl.atomic_add(wrong, 1, differ, sem="relaxed")
         rank = tl.arange(0, PART_TILE)[:, None]
@@ -177,23 +178,26 @@ def _direction(
             for other_rank in tl.static_range(MOST_PARTS):
                 alone &= part != tl.load(parts_of + other * MOST_PARTS + other_rank)
             first_slot = 0
-            while first_slot < width:
+            while first_slot < all_slots:
                 slot = first_slot + tl.arange(0, ROW_TILE)[None, :]
                 feature = tl.load(ids + token * slots + slot, slot < slots, 0)
-                is_context, is_end = (slot >= slots) & (slot < width - 1), differ & is_last & (slot == width - 1)
+                is_context, is_end = (
+                    (slot >= slots) & (slot < all_slots - 1),
+                    differ & is_last & (slot == all_slots - 1),
+                )
                 shared = tl.load(contexts + state * context_slots + slot - slots, is_context, 0)
                 shared = tl.where(is_end, tl.load(contexts + (states + 1) * context_slots), shared)
                 moves = tl.where(slot < slots, (feature > 0) & alone, (shared > 0) & (part >= 0))
                 row = tl.where(slot < slots, feature, features + shared).to(tl.int64)
-                entry = (side * MOST_PARTS + rank) * width + slot
+                entry = (side * MOST_PARTS + rank) * all_slots + slot
                 tl.store(cells + entry, row * columns + part, moves)
-                tl.store(values + entry, tl.where(moves, 1 - 2 * side, 0), (rank < MOST_PARTS) & (slot < width))
+                tl.store(values + entry, tl.where(moves, 1 - 2 * side, 0), (rank < MOST_PARTS) & (slot < all_slots))
                 first_slot += ROW_TILE
     else:
         cleared = 0
-        while cleared < 2 * MOST_PARTS * width:
+        while cleared < 2 * MOST_PARTS * all_slots:
             unused = cleared + tl.arange(0, 4 * ROW_TILE)
-            tl.store(values + unused, 0, unused < 2 * MOST_PARTS * width)
+            tl.store(values + unused, 0, unused < 2 * MOST_PARTS * all_slots)
             cleared += 4 * ROW_TILE
 
 
@@ -211,25 +215,28 @@ def fused_update(
     """The number of wrong tokens in some `examples`, and their direction. A value of 0 leaves its cell undefined.
 
     Args:
-        corpus: Its ids (tokens, slots), offsets and gold tags.
+        corpus: The corpus's ids (tokens, slots), offsets and gold tags.
         examples: (batch,) numbers of sentences.
-        offsets: (batch + 1,) theirs in the batch.
+        offsets: (batch + 1,) the offsets of those sentences in the batch.
         capacity: At least the number of their tokens.
-        weights: The table, whose shared rows follow those of its `features`.
-        features: See `weights`.
-        tables: The chain's.
-        margin: By which gold scores are lowered.
+        weights: The table: the features' rows, then the shared rows.
+        features: The number of the features' rows.
+        tables: The chain's tables, as tensors on the card.
+        margin: The amount by which gold scores are lowered.
         draws: For dropout, a cycle of 0/1 draws whose length is a power of two, and the place of the first to read.
     """
-    corpus_ids, corpus_offsets, corpus_gold = (part.contiguous() for part in corpus)
-    (tags, most_parts), (rows, context_slots) = tables.parts_of.shape, tables.contexts.shape
+    corpus_ids, corpus_offsets, corpus_gold = contiguous(*corpus)
+    _, parts_of, contexts, forbidden = tables
+    tags, most_parts = parts_of.shape
+    rows, context_slots = contexts.shape
     slots, columns, states, filled = corpus_ids.shape[1], weights.shape[1], rows - 2, offsets[-1:]
 
-    ids, (gold, predicted) = corpus_ids.new_empty(capacity, slots), offsets.new_empty(2, capacity)
+    ids = corpus_ids.new_empty(capacity, slots)
+    gold, predicted = offsets.new_empty(2, capacity)
     places, wrong = offsets.new_empty(capacity, dtype=torch.int32), offsets.new_empty(())
-    pool, first_draw = draws or (None, None)
-    source = corpus_ids, corpus_offsets, corpus_gold, examples, offsets, pool, first_draw
-    period = 0 if pool is None else len(pool)
+    cycle, first_draw = draws or (None, None)
+    source = corpus_ids, corpus_offsets, corpus_gold, examples, offsets, cycle, first_draw
+    period = 0 if cycle is None else len(cycle)
     launch(_gather, (len(examples),), *source, ids, gold, places, wrong, slots, period, BLOCK=1024, warps=4)
 
     sums, scores = weights.new_empty(capacity + rows, columns), weights.new_empty(capacity + rows, tags)
@@ -237,18 +244,7 @@ def fused_update(
     launch(
         _tag_scores,
         (capacity + rows,),
-        *(
-            ids,
-            gold,
-            filled,
-            weights,
-            weights[features:],
-            tables.parts_of,
-            tables.contexts,
-            tables.forbidden,
-            sums,
-            scores,
-        ),
+        *(ids, gold, filled, weights, weights[features:], parts_of, contexts, forbidden, sums, scores),
         *(float(margin), capacity, slots, context_slots, columns, tags),
         MOST_PARTS=most_parts,
         SLOT_TILE=min(64, 1024 // column_tile),
@@ -267,7 +263,7 @@ def fused_update(
     launch(
         _direction,
         (capacity,),
-        *(ids, gold, predicted, places, filled, tables.parts_of, tables.contexts, cells, values, wrong),
+        *(ids, gold, predicted, places, filled, parts_of, contexts, cells, values, wrong),
         *(features, slots, context_slots, columns, states, tags),
         MOST_PARTS=most_parts,
         PART_TILE=tile_for(most_parts),

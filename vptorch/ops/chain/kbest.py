@@ -1,7 +1,7 @@
 """Exact k-best Viterbi, on the lattice that `viterbi_torch` describes.
 
-A forward score is the best that any beginning can add to a path's end. So a beam of k ends, grown backwards, loses no
-path that belongs among the k best. An end's lag is how far its best completion lies below the best path.
+A forward score is the best that any beginning can add to a path's suffix. So a beam of k suffixes, grown backwards,
+loses no path that belongs among the k best. A suffix's score is that of its best completion, less the best path's.
 """
 
 import math
@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from vptorch.ops.chain.checks import check_path_count, check_reachable, checked_lattice
+from vptorch.ops.chain.checks import check_path_count, check_reachable, checked_lattice, full_mask
 from vptorch.ops.chain.viterbi import forward_scores_by, search_by
 from vptorch.ops.chain.viterbi_torch import GROUP_SCORES
 from vptorch.ops.packing import offsets_of, padded_groups
 
-TRIM_FROM = 64  # ends; a narrower beam is not worth the wait for a device to count those that exist
+TRIM_FROM = 64  # suffixes; a smaller beam is not worth the wait for a device to count those that exist
 
 
 class Beam(NamedTuple):
@@ -33,56 +33,68 @@ class Beam(NamedTuple):
     scores: Tensor
 
 
-def _extended(lags: Tensor, arriving: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Up to `k` best extensions of a beam: their lags, the ends that they extend, and their choices, all (batch, new).
+def _extended(scores: Tensor, arriving: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Up to `k` best extensions of a beam: their scores, the suffixes that they extend, and their choices.
 
-    `lags` is (batch, ends), best first, and `arriving` (batch, ends, choices) scores each way into each end.
+    `scores` is (batch, suffixes), best first, and `arriving` (batch, suffixes, choices) scores each way into each
+    suffix. The results are (batch, extensions).
     """
-    top, first = arriving.max(2, keepdim=True)
-    totals = (arriving - top.nan_to_num(neginf=0.0) + lags[..., None]).flatten(1)
-    totals.scatter_(1, first[:, 0], math.inf)  # among equals, the first path must be Viterbi's
-    width = min(k, totals.shape[1])
-    if width > max(lags.shape[1], TRIM_FROM):
-        width = min(width, max(lags.shape[1], int((totals > -math.inf).sum(1).max())))
-    totals, places = totals.topk(width)
-    return torch.cat([lags[:, :1], totals[:, 1:]], 1), places // arriving.shape[2], places % arriving.shape[2]
+    _, suffixes, choices = arriving.shape
+    top, best_choice = arriving.max(2, keepdim=True)
+    totals = (arriving - top.nan_to_num(neginf=0.0) + scores[..., None]).flatten(1)
+    totals.scatter_(1, best_choice[:, 0], math.inf)  # among equals, the first path must be Viterbi's
+    count = min(k, suffixes * choices)
+    if count > max(suffixes, TRIM_FROM):
+        legal = int((totals > -math.inf).sum(1).max())
+        count = min(count, max(suffixes, legal))
+    totals, places = totals.topk(count)
+    return torch.cat([scores[:, :1], totals[:, 1:]], 1), places // choices, places % choices
 
 
 def _walk_back(
-    forward: Tensor, tokens: Tensor, live: Tensor, steps: Tensor, end: Tensor, k: int
+    forward: Tensor, tokens: Tensor, live: Tensor, transitions: Tensor, end: Tensor, k: int
 ) -> tuple[Tensor, Tensor]:
-    """Tags (batch, paths, length) and lags (batch, paths), for `tokens` (batch, length) that are padded in front."""
-    states, tags = steps.shape
-    groups, into = states // tags, steps.view(tags, states).T.contiguous()
-    oldest = torch.arange(tags, device=steps.device) * groups
-    lags, parent, state = _extended(end.new_zeros(len(tokens), 1), (forward[tokens[:, -1]] + end)[:, None], k)
-    trail, same = [(parent, state)], torch.arange(lags.shape[1], device=steps.device)
-    for token, going in zip(tokens.flip(1).T[1:], live.flip(1).T[1:, :, None], strict=True):
+    """Tags (batch, paths, length) and scores (batch, paths), for `tokens` (batch, length) that are padded in front."""
+    states, tags = transitions.shape
+    groups = states // tags
+    into = transitions.view(tags, states).T.contiguous()  # (state, the oldest tag of the state before it)
+    first_states = torch.arange(tags, device=end.device) * groups  # of each oldest tag
+    scores, parent, state = _extended(end.new_zeros(len(tokens), 1), (forward[tokens[:, -1]] + end)[:, None], k)
+    ranks = torch.arange(scores.shape[1], device=end.device)
+    trail = [(parent, state)]
+    for token, is_live in zip(tokens.flip(1).T[1:], live.flip(1).T[1:, :, None], strict=True):
         before = forward[token].view(-1, tags, groups).transpose(1, 2)
-        before = before if groups == 1 else before.gather(1, (state // tags)[..., None].expand(-1, -1, tags))
-        longer, parent, old = _extended(lags, before + into[state], k)
-        if growth := longer.shape[1] - lags.shape[1]:
-            lags = pad(lags, (0, growth), value=-math.inf)
-            same = torch.arange(lags.shape[1], device=steps.device)
-        lags, state = longer.where(going, lags), oldest[old] + state.gather(1, parent) // tags
-        trail.append((parent.where(going, same.clamp(max=len(same) - growth - 1)), state))
-    paths, rank = [], same.expand_as(lags)
+        if groups > 1:
+            before = before.gather(1, (state // tags)[..., None].expand(-1, -1, tags))
+        extended, parent, oldest = _extended(scores, before + into[state], k)
+        suffixes, extensions = scores.shape[1], extended.shape[1]
+        if extensions > suffixes:
+            scores = pad(scores, (0, extensions - suffixes), value=-math.inf)
+            ranks = torch.arange(extensions, device=end.device)
+        # In the padding, a sentence keeps its scores, and each of its paths is its own parent.
+        scores, state = extended.where(is_live, scores), first_states[oldest] + state.gather(1, parent) // tags
+        trail.append((parent.where(is_live, ranks.clamp(max=suffixes - 1)), state))
+    paths, rank = [], ranks.expand_as(scores)
     for parent, state in reversed(trail):
         paths.append(state.gather(1, rank) % tags)
         rank = parent.gather(1, rank)
-    return torch.stack(paths, 2).masked_fill_((lags == -math.inf)[..., None], -1), lags
+    return torch.stack(paths, 2).masked_fill_((scores == -math.inf)[..., None], -1), scores
 
 
 def kbest_beams(
     emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, k: int, backend: str = "auto"
 ) -> Iterator[Beam]:
-    """Unchecked search over packed sentences, leaving out empty ones. A beam grows only as paths are found."""
+    """The `k` best paths of packed sentences, unchecked, as a beam for each group of similar length.
+
+    Empty sentences are left out, and a beam grows only as paths are found.
+    """
     forward = forward_scores_by(backend)(emissions, offsets, transitions, start)
     best = search_by(backend)(emissions, offsets, None, transitions, start, end)[1]
     for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // (k * transitions.shape[1])):
-        tokens, live = ((offsets[sentences] + offsets[sentences + 1] - 1)[:, None] - tokens).flip(1), live.flip(1)
-        tags, lags = _walk_back(forward, tokens, live, transitions.contiguous(), end, k)
-        yield Beam(sentences, tokens, live, tags, lags + best[sentences, None])
+        first, last = offsets[sentences, None], offsets[sentences + 1, None] - 1
+        tokens, live = (first + last - tokens).flip(1), live.flip(1)  # now the padding is in front
+        tags, scores = _walk_back(forward, tokens, live, transitions.contiguous(), end, k)
+        yield Beam(sentences, tokens, live, tags, scores + best[sentences, None])
 
 
 def kbest_paths(
@@ -131,7 +143,6 @@ def viterbi_kbest(
     """
     check_path_count("k", k)
     emissions, mask, transitions, start, end = checked_lattice(emissions, transitions, mask, start, end)
-    live = emissions.new_ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask
-    paths, scores = _kbest_rows(emissions, live, transitions, start, end, k)
+    paths, scores = _kbest_rows(emissions, full_mask(mask, emissions), transitions, start, end, k)
     check_reachable(scores[:, 0])
     return paths, scores

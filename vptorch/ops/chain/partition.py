@@ -5,35 +5,47 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vptorch.ops import selfcheck
-from vptorch.ops.chain import partition_torch
+from vptorch.ops.chain import partition_torch, selfcheck
 from vptorch.ops.operators import LIBRARY, operator
 
+
+def _forward_shapes(emissions: Tensor, *_: Tensor | None) -> tuple[Tensor, Tensor]:
+    return emissions.new_empty(emissions.shape[0]), emissions.new_empty(emissions.shape)
+
+
+def _backward_shapes(
+    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, gold: Tensor | None
+) -> tuple[Tensor, ...]:
+    return tuple(tensor.new_empty(tensor.shape) for tensor in (scores, transitions, end, end))
+
+
+def _variant(scores: Tensor, gold: Tensor | None) -> tuple:
+    return scores.dtype, scores.shape[2], gold is not None
+
+
 log_partition = operator(
-    "log_partition(Tensor emissions, Tensor mask, Tensor transitions, Tensor start, Tensor end, Tensor? tags)"
+    "log_partition(Tensor emissions, Tensor mask, Tensor transitions, Tensor start, Tensor end, Tensor? gold)"
     " -> (Tensor, Tensor)",
     partition_torch.forward,
-    lambda emissions, *_: (emissions.new_empty(emissions.shape[0]), emissions.new_empty(emissions.shape)),
-    selfcheck.log_partition,
-    lambda emissions, *rest: (emissions.dtype, emissions.shape[2], rest[-1] is not None),
+    shapes=_forward_shapes,
+    check=selfcheck.check_log_partition,
+    variant=lambda emissions, mask, transitions, start, end, gold: _variant(emissions, gold),
 )
 expected_counts = operator(
-    "expected_counts(Tensor weights, Tensor scores, Tensor mask, Tensor transitions, Tensor end, Tensor? tags)"
+    "expected_counts(Tensor weights, Tensor scores, Tensor mask, Tensor transitions, Tensor end, Tensor? gold)"
     " -> (Tensor, Tensor, Tensor, Tensor)",
     partition_torch.backward,
-    lambda _, scores, mask, transitions, end, tags: tuple(
-        x.new_empty(x.shape) for x in (scores, transitions, end, end)
-    ),
-    selfcheck.expected_counts,
-    lambda _, scores, *rest: (scores.dtype, scores.shape[2], rest[-1] is not None),
+    shapes=_backward_shapes,
+    check=selfcheck.check_expected_counts,
+    variant=lambda weights, scores, mask, transitions, end, gold: _variant(scores, gold),
 )
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
-    _, mask, transitions, _, end, tags = inputs
+    _, mask, transitions, _, end, gold = inputs
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(output[1], mask, transitions, end, tags)
+    ctx.save_for_backward(output[1], mask, transitions, end, gold)
 
 
 @torch.autograd.function.once_differentiable

@@ -2,6 +2,7 @@
 
 A step is a product of exponentiated scores with exponentiated transitions: one exp per tag, not one per pair. Tiny
 factors are flushed to zero, and a tag whose sum is too small to be trusted after that is summed exactly instead.
+A row of tags is padded to whole vectors, which makes it `pitch` long.
 """
 
 import math
@@ -19,7 +20,7 @@ from vptorch.jit.threads import in_parallel, inlined, kernel, parallel_kernel, s
 from vptorch.ops.arrays import array
 
 FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
-_NO_TAGS = np.zeros((0, 0), np.int64)
+_NO_GOLD = np.zeros((0, 0), np.int64)
 
 
 @inlined
@@ -31,6 +32,7 @@ def _limits(values: NDArray) -> tuple[float, float]:
 
 @inlined
 def _exponentiate(source: NDArray, first: int, tags: int, shift: float, target: NDArray, place: int) -> None:
+    """Write exp(score + shift) of `tags` scores from `source.flat[first]` on to `target.flat[place]`, flushed."""
     real = source.dtype.type
     for lane in range(0, tags, LANES):
         x = v.add(v.load_first(source, first + lane, tags - lane, real(-np.inf)), v.repeat(real(shift)))
@@ -45,7 +47,7 @@ def _factors(transitions: NDArray) -> tuple[NDArray, float]:
     for first in range(0, transitions.size, LANES):
         tops = v.maximum(tops, v.load_first(transitions, first, transitions.size - first, real(-np.inf)))
     top = v.largest(tops)
-    factors = np.empty((tags, -(-tags // LANES) * LANES), real)
+    factors = np.empty((tags, v.whole_vectors(tags)), real)
     for tag in range(tags):
         _exponentiate(transitions, tag * tags, tags, -top, factors, tag * factors.shape[1])
     return factors, top
@@ -54,33 +56,36 @@ def _factors(transitions: NDArray) -> tuple[NDArray, float]:
 @inlined
 def _sums(weights: NDArray, factors: NDArray, sums: NDArray) -> float:
     """sums = weights @ factors. Returns the smallest."""
-    (tags, width), real = factors.shape, factors.dtype.type
+    tags, pitch = factors.shape
+    real = factors.dtype.type
     low = v.repeat(real(np.inf))
-    for lane in range(0, width, LANES):
+    for lane in range(0, pitch, LANES):
         even = odd = v.repeat(real(0))  # two chains hide the latency of an addition
         for tag in range(1, tags, 2):
-            even = v.multiply_add(v.repeat(weights[tag - 1]), v.load(factors, (tag - 1) * width + lane), even)
-            odd = v.multiply_add(v.repeat(weights[tag]), v.load(factors, tag * width + lane), odd)
+            even = v.multiply_add(v.repeat(weights[tag - 1]), v.load(factors, (tag - 1) * pitch + lane), even)
+            odd = v.multiply_add(v.repeat(weights[tag]), v.load(factors, tag * pitch + lane), odd)
         if tags % 2:
-            even = v.multiply_add(v.repeat(weights[tags - 1]), v.load(factors, (tags - 1) * width + lane), even)
+            even = v.multiply_add(v.repeat(weights[tags - 1]), v.load(factors, (tags - 1) * pitch + lane), even)
         v.store(sums, lane, v.add(even, odd))
         low = v.minimum(low, v.load_first(sums, lane, tags - lane, real(np.inf)))
     return v.smallest(low)
 
 
 @kernel
-def _exact(scores: NDArray, steps: NDArray, shares: NDArray) -> float:
-    """logsumexp(scores + steps), with the softmax left in `shares`."""
+def _exact(scores: NDArray, steps: NDArray, softmax: NDArray) -> float:
+    """logsumexp(scores + steps), with the terms' probabilities left in `softmax`."""
     top, total = -np.inf, 0.0
     for tag in range(len(scores)):
         top = max(top, scores[tag] + steps[tag])
     for tag in range(len(scores)):
         gap = scores[tag] + steps[tag] - top
-        shares[tag] = math.exp(gap) if gap > FLUSH else 0
-        total += shares[tag]
-    for tag in range(len(scores) if total else 0):
-        shares[tag] /= total
-    return top + math.log(total) if total else -np.inf
+        softmax[tag] = math.exp(gap) if gap > FLUSH else 0
+        total += softmax[tag]
+    if not total:
+        return -np.inf
+    for tag in range(len(scores)):
+        softmax[tag] /= total
+    return top + math.log(total)
 
 
 @kernel
@@ -96,11 +101,13 @@ def _forward_rows(
     share: int,
     shares: int,
 ) -> None:
-    (batch, length, tags), real = emissions.shape, emissions.dtype.type
-    never, trusted = real(-np.inf), _limits(emissions)[1]
+    """Fill one share's rows of `totals` and `scores`. A row that meets NaN, +inf or an unknown gold tag totals NaN."""
+    batch, length, tags = emissions.shape
+    real = emissions.dtype.type
+    never, least_sum = real(-np.inf), _limits(emissions)[1]
     factors, shift = _factors(transitions)
-    width = factors.shape[1]
-    weights, sums, current = np.empty(width, real), np.empty(width, real), np.empty(width, real)
+    pitch = factors.shape[1]
+    weights, sums, current = np.empty(pitch, real), np.empty(pitch, real), np.empty(pitch, real)
     spare = np.empty(tags, real)
     start, end = start.copy(), end.copy()  # threads would contend for a shared array's reference count
     sound = v.sum_of(transitions) < np.inf and end.sum() < np.inf
@@ -114,16 +121,17 @@ def _forward_rows(
             if mask[row, step]:
                 if begun:
                     _exponentiate(current, 0, tags, 0.0, weights, 0)
-                    doubtful = _sums(weights, factors, sums) <= trusted
-                    for lane in range(0, width, LANES):
+                    doubtful = _sums(weights, factors, sums) <= least_sum
+                    for lane in range(0, pitch, LANES):
                         v.store(current, lane, v.add(v.log(v.load(sums, lane)), v.repeat(shift)))
-                    for tag in range(tags if doubtful else 0):
-                        if sums[tag] <= trusted:
-                            current[tag] = _exact(scores[row, step - 1], transitions[:, tag], spare)
+                    if doubtful:
+                        for tag in range(tags):
+                            if sums[tag] <= least_sum:
+                                current[tag] = _exact(scores[row, step - 1], transitions[:, tag], spare)
                 else:
                     current[:tags] = start
                 tops = v.repeat(never)
-                for lane in range(0, width, LANES):
+                for lane in range(0, pitch, LANES):
                     emitted = v.load_first(emissions, here + lane, tags - lane, never)
                     new = v.add(v.load_first(current, lane, tags - lane, never), emitted)
                     v.store(current, lane, new)
@@ -131,7 +139,7 @@ def _forward_rows(
                 top = v.largest(tops)
                 if top > never:
                     total += top
-                    for lane in range(0, width, LANES):
+                    for lane in range(0, pitch, LANES):
                         v.store(current, lane, v.add(v.load(current, lane), v.repeat(-top)))
                 if len(gold):
                     tag = gold[row, step]
@@ -141,7 +149,7 @@ def _forward_rows(
                     else:
                         total = np.nan
                 begun = True
-            for lane in range(0, width, LANES):
+            for lane in range(0, pitch, LANES):
                 v.store_first(scores, here + lane, tags - lane, v.load(current, lane))
         if begun:
             total += _exact(current[:tags], end, spare) - (end[before] if len(gold) else 0)
@@ -162,14 +170,15 @@ def _backward_rows(
     shares: int,
 ) -> None:
     """`d_steps[share]` (tags + 2, tags) receives the gradients for the transitions, the start and the end."""
-    (batch, length, tags), real = scores.shape, scores.dtype.type
-    trusted, gradient, end = _limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
+    batch, length, tags = scores.shape
+    real = scores.dtype.type
+    least_sum, gradient, end = _limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
     factors = _factors(transitions)[0]
-    width = factors.shape[1]
-    flipped, outer = np.zeros((tags, width), real), np.zeros((tags, width), real)
-    flipped[:, :tags] = factors[:, :tags].T
-    weights, sums, ratios = np.empty(width, real), np.empty(width, real), np.empty(width, real)
-    marginal, earlier, spare = np.zeros(width, real), np.zeros(width, real), np.empty(tags, real)
+    pitch = factors.shape[1]
+    transposed, outer = np.zeros((tags, pitch), real), np.zeros((tags, pitch), real)
+    transposed[:, :tags] = factors[:, :tags].T
+    weights, sums, ratios = np.empty(pitch, real), np.empty(pitch, real), np.empty(pitch, real)
+    marginal, earlier, spare = np.zeros(pitch, real), np.zeros(pitch, real), np.empty(tags, real)
 
     for row in range(share, batch, shares):
         first = 0
@@ -187,39 +196,43 @@ def _backward_rows(
             if not mask[row, step]:
                 continue
             here = (row * length + step) * tags
-            for lane in range(0, width, LANES):
+            for lane in range(0, pitch, LANES):
                 v.store_first(
                     d_emissions, here + lane, tags - lane, v.multiply(v.load(marginal, lane), v.repeat(weight))
                 )
             if len(gold):
                 tag = min(max(gold[row, step], 0), tags - 1)
                 d_emissions[row, step, tag] -= weight
-                gradient[tags + 1 if after < 0 else tag, tag if after < 0 else after] -= weight
+                if after < 0:  # the row's last token
+                    gradient[tags + 1, tag] -= weight
+                else:
+                    gradient[tag, after] -= weight
                 after = tag
             if step == first:
                 break
-            for lane in range(0, width, LANES):
+            for lane in range(0, pitch, LANES):
                 v.store(weights, lane, v.load_first(scores, here - tags + lane, tags - lane, real(0)))
             _exponentiate(weights, 0, tags, 0.0, weights, 0)
-            doubtful = _sums(weights, factors, sums) <= trusted
-            for lane in range(0, width, LANES):
+            doubtful = _sums(weights, factors, sums) <= least_sum
+            for lane in range(0, pitch, LANES):
                 divisor = v.load(sums, lane)
-                ratio = v.where_above(divisor, trusted, v.divide(v.load(marginal, lane), divisor), real(0))
-                v.store(ratios, lane, v.where_above(ratio, trusted * trusted * real(20), ratio, real(0)))
-            _sums(ratios, flipped, earlier)
-            for lane in range(0, width, LANES):
+                ratio = v.where_above(divisor, least_sum, v.divide(v.load(marginal, lane), divisor), real(0))
+                v.store(ratios, lane, v.where_above(ratio, least_sum * least_sum * real(20), ratio, real(0)))
+            _sums(ratios, transposed, earlier)
+            for lane in range(0, pitch, LANES):
                 v.store(earlier, lane, v.multiply(v.load(earlier, lane), v.load(weights, lane)))
             for tag in range(tags):
                 amount = v.repeat(weights[tag] * weight)
-                for lane in range(0, width, LANES):
-                    place = tag * width + lane
+                for lane in range(0, pitch, LANES):
+                    place = tag * pitch + lane
                     v.store(outer, place, v.multiply_add(amount, v.load(ratios, lane), v.load(outer, place)))
-            for tag in range(tags if doubtful else 0):
-                if sums[tag] <= trusted and marginal[tag] > trusted * trusted:
-                    _exact(scores[row, step - 1], transitions[:, tag], spare)
-                    for old in range(tags):
-                        earlier[old] += spare[old] * marginal[tag]
-                        gradient[old, tag] += spare[old] * marginal[tag] * weight
+            if doubtful:
+                for tag in range(tags):
+                    if sums[tag] <= least_sum and marginal[tag] > least_sum * least_sum:
+                        _exact(scores[row, step - 1], transitions[:, tag], spare)
+                        for old in range(tags):
+                            earlier[old] += spare[old] * marginal[tag]
+                            gradient[old, tag] += spare[old] * marginal[tag] * weight
             marginal, earlier = earlier, marginal
         for tag in range(tags):
             gradient[tags, tag] += d_emissions[row, first, tag]
@@ -242,24 +255,32 @@ def _backward_parallel(arrays: Any, shares: int) -> None:
 
 
 def forward(
-    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor | None
+    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor]:
+    batch, length, tags = emissions.shape
     values, *inputs = map(array, (emissions, mask, transitions, start, end))
-    totals, scores = np.empty(len(values), values.dtype), np.empty_like(values)
-    arrays = (values, *inputs, _NO_TAGS if tags is None else array(tags), totals, scores)
-    shares = share_count(len(values), 4 * values.size * values.shape[2])
-    _forward_rows(*arrays, 0, 1) if shares == 1 else in_parallel(_forward_parallel, arrays, shares)
+    totals, scores = np.empty(batch, values.dtype), np.empty_like(values)
+    arrays = (values, *inputs, _NO_GOLD if gold is None else array(gold), totals, scores)
+    shares = share_count(batch, 4 * batch * length * tags**2)
+    if shares == 1:
+        _forward_rows(*arrays, 0, 1)
+    else:
+        in_parallel(_forward_parallel, arrays, shares)
     return torch.from_numpy(totals), torch.from_numpy(scores)
 
 
 def backward(
-    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor | None
+    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, ...]:
+    batch, length, tags = scores.shape
     inputs = tuple(map(array, (weights, scores, mask, transitions, end)))
-    values, width = inputs[1], scores.shape[2]
-    shares = share_count(len(values), 4 * values.size * width)
-    d_emissions, d_steps = np.zeros(values.shape, values.dtype), np.zeros((shares, width + 2, width), values.dtype)
-    arrays = (*inputs, _NO_TAGS if tags is None else array(tags), d_emissions, d_steps)
-    _backward_rows(*arrays, 0, 1) if shares == 1 else in_parallel(_backward_parallel, arrays, shares)
-    total = d_steps[0] if shares == 1 else d_steps.sum(0)
+    shares, real = share_count(batch, 4 * batch * length * tags**2), inputs[1].dtype
+    d_emissions, d_steps = np.zeros((batch, length, tags), real), np.zeros((shares, tags + 2, tags), real)
+    arrays = (*inputs, _NO_GOLD if gold is None else array(gold), d_emissions, d_steps)
+    if shares == 1:
+        _backward_rows(*arrays, 0, 1)
+        total = d_steps[0]
+    else:
+        in_parallel(_backward_parallel, arrays, shares)
+        total = d_steps.sum(0)
     return tuple(map(torch.from_numpy, (d_emissions, total[:-2], total[-2].copy(), total[-1].copy())))

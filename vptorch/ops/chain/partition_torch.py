@@ -20,15 +20,15 @@ def distribution(scores: Tensor, dim: int) -> Tensor:
 
 
 def previous_tags(tags: Tensor, mask: Tensor) -> Tensor:
-    """(batch, length + 1): the last live tag before each position, or −1. The extra column has the row's last."""
-    places = torch.arange(1, tags.shape[1] + 1, device=tags.device) * mask
+    """The last live tag before each position, or −1: (batch, length + 1). The extra column has the row's last."""
+    places = torch.arange(1, tags.shape[1] + 1, device=tags.device).where(mask, 0)
     return pad(tags, (1, 0), value=-1).gather(1, pad(places, (1, 0)).cummax(1).values)
 
 
 def step_scores(
     emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor
 ) -> Tensor:
-    """(batch, length + 1): what each live token adds to the score of the path `tags`, then what the end adds.
+    """What each live token adds to the score of the path `tags`, then what the end adds: (batch, length + 1).
 
     It is differentiable. A live tag out of range adds NaN.
     """
@@ -40,16 +40,16 @@ def step_scores(
 
 
 def forward(
-    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor | None
+    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """log Z (batch,), less the score of `tags` if given, and the recentred forward scores (batch, length, tags).
+    """log Z (batch,), less the score of the path `gold` if given, and the recentred forward scores (batch, length, tags).
 
     Masked positions repeat the scores before them, which are 0 before the first live one.
     """
-    batch, length, width = emissions.shape
-    begun, current = mask.new_zeros(batch), emissions.new_zeros(batch, width)
+    batch, length, tags = emissions.shape
+    begun, current = mask.new_zeros(batch), emissions.new_zeros(batch, tags)
     total = emissions.new_zeros(batch, dtype=widest_float(emissions.device))
-    scores = emissions.new_empty(batch, length, width)
+    scores = emissions.new_empty(batch, length, tags)
     for step in range(length):
         live = mask[:, step]
         arriving = torch.where(begun[:, None], (current[:, :, None] + transitions).logsumexp(1), start)
@@ -58,20 +58,20 @@ def forward(
         total += torch.where(live, top, 0)
         begun = begun | live
     total = torch.where(begun, total + (current + end).logsumexp(1), 0)
-    if tags is not None:
-        total -= step_scores(emissions, mask, transitions, start, end, tags).to(total.dtype).sum(1)
+    if gold is not None:
+        total -= step_scores(emissions, mask, transitions, start, end, gold).to(total.dtype).sum(1)
     return total.to(emissions.dtype), scores
 
 
 def backward(
-    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor | None
+    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Gradients of Σ weights × `forward`'s result, for emissions, transitions, start and end.
 
-    With weights of 1 and no tags, the first is the token marginals.
+    With weights of 1 and no gold path, the first is the token marginals.
     """
-    batch, length, width = scores.shape
-    d_emissions, d_transitions = scores.new_zeros(batch, length, width), transitions.new_zeros(width, width)
+    batch, length, tags = scores.shape
+    d_emissions, d_transitions = scores.new_zeros(batch, length, tags), transitions.new_zeros(tags, tags)
     if not length:
         return d_emissions, d_transitions, torch.zeros_like(end), torch.zeros_like(end)
     weights = weights * mask.any(1)
@@ -83,20 +83,20 @@ def backward(
         pairs = distribution(scores[:, step - 1, :, None] + transitions, 1) * (marginal * moves)[:, None]
         d_transitions += pairs.sum(0)
         marginal = torch.where(moves, pairs.sum(2), marginal)
-    return _subtract_path((d_emissions, d_transitions, marginal.sum(0), d_end), weights, mask, tags)
+    counts = d_emissions, d_transitions, marginal.sum(0), d_end
+    return counts if gold is None else _subtract_path(counts, weights, mask, gold)
 
 
 def _subtract_path(
-    gradients: tuple[Tensor, Tensor, Tensor, Tensor], weights: Tensor, mask: Tensor, tags: Tensor | None
+    counts: tuple[Tensor, Tensor, Tensor, Tensor], weights: Tensor, mask: Tensor, gold: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Take the counts of the path `tags` from expected counts."""
-    if tags is None:
-        return gradients
-    d_emissions, d_transitions, d_start, d_end = gradients
-    width = len(d_end)
-    tags = tags.clamp(0, width - 1)
-    before, amounts = previous_tags(tags, mask), weights[:, None] * mask
-    edges = d_end.new_zeros(width + 1, width + 1).index_put_((before[:, :-1], tags), amounts, accumulate=True)
-    edges.index_put_((before[:, -1], torch.full_like(before[:, -1], width)), weights, accumulate=True)
-    d_emissions = d_emissions.scatter_add_(2, tags[..., None], -amounts[..., None])
+    """Expected counts, less those of the path `gold`."""
+    d_emissions, d_transitions, d_start, d_end = counts
+    tags = len(d_end)
+    gold = gold.clamp(0, tags - 1)
+    before, amounts = previous_tags(gold, mask), weights[:, None] * mask
+    # The last row of `edges` stands for the start, and its last column for the end.
+    edges = d_end.new_zeros(tags + 1, tags + 1).index_put_((before[:, :-1], gold), amounts, accumulate=True)
+    edges.index_put_((before[:, -1], torch.full_like(before[:, -1], tags)), weights, accumulate=True)
+    d_emissions = d_emissions.scatter_add_(2, gold[..., None], -amounts[..., None])
     return d_emissions, d_transitions - edges[:-1, :-1], d_start - edges[-1, :-1], d_end - edges[:-1, -1]

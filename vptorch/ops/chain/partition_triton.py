@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vptorch.ops.launching import launch, tile_for, triton_kernel
+from vptorch.ops.launching import contiguous, launch, tile_for, triton_kernel
 
 NEVER = tl.constexpr(float("-inf"))
 LOWEST = tl.constexpr(-3e38)  # a finite top for scores that are all −inf
@@ -217,7 +217,7 @@ def _pairs(
 
 
 def _tiles(tags: int, itemsize: int) -> dict[str, int]:
-    """A thread holds up to 128 bytes of a tile of ROWS × TILE scores.
+    """The size of a tile of ROWS × TILE scores, and the warps, so that a thread holds up to 128 bytes of it.
 
     With as many rows as threads, the compiler would lay the threads along the rows, and transpose every tile.
     """
@@ -227,34 +227,32 @@ def _tiles(tags: int, itemsize: int) -> dict[str, int]:
 
 
 def forward(
-    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, tags: Tensor | None
+    emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    batch, length, width = emissions.shape
+    batch, length, tags = emissions.shape
     totals, scores = emissions.new_zeros(batch), emissions.new_empty(emissions.shape)
     if length:
-        inputs = [
-            part if part is None else part.contiguous() for part in (emissions, mask, transitions, start, end, tags)
-        ]
-        launch(_forward, (batch,), *inputs, totals, scores, length, width, **_tiles(width, scores.itemsize))
+        inputs = contiguous(emissions, mask, transitions, start, end, gold)
+        launch(_forward, (batch,), *inputs, totals, scores, length, tags, **_tiles(tags, scores.itemsize))
     return totals, scores
 
 
 def backward(
-    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, tags: Tensor | None
+    weights: Tensor, scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, ...]:
-    batch, length, width = scores.shape
+    batch, length, tags = scores.shape
     d_emissions = scores.new_zeros(scores.shape)
     if not batch or not length:
-        return d_emissions, scores.new_zeros(width, width), scores.new_zeros(width), scores.new_zeros(width)
-    weights, scores, mask, transitions, end = (part.contiguous() for part in (weights, scores, mask, transitions, end))
-    gold, tiles = None if tags is None else tags.contiguous(), _tiles(width, scores.itemsize)
+        return d_emissions, scores.new_zeros(tags, tags), scores.new_zeros(tags), scores.new_zeros(tags)
+    weights, scores, mask, transitions, end, gold = contiguous(weights, scores, mask, transitions, end, gold)
+    tiles = _tiles(tags, scores.itemsize)
     tops, sums, ratios = scores.new_empty(3, *scores.shape)
-    d_start, d_end = scores.new_empty(2, batch, width)
-    d_transitions = scores.new_empty(batch, width, width)
+    d_start, d_end = scores.new_empty(2, batch, tags)
+    d_transitions = scores.new_empty(batch, tags, tags)
 
-    launch(_normalisers, (batch * length - 1,), scores, mask, transitions, tops, sums, width, **tiles)
+    launch(_normalisers, (batch * length - 1,), scores, mask, transitions, tops, sums, tags, **tiles)
     inputs = scores, mask, transitions.T.contiguous(), end, gold, weights, tops, sums
-    launch(_backward, (batch,), *inputs, ratios, d_emissions, d_start, d_end, length, width, **tiles)
-    grid = batch, triton.cdiv(width, tiles["ROWS"])
-    launch(_pairs, grid, scores, mask, transitions, gold, weights, tops, ratios, d_transitions, length, width, **tiles)
+    launch(_backward, (batch,), *inputs, ratios, d_emissions, d_start, d_end, length, tags, **tiles)
+    grid = batch, triton.cdiv(tags, tiles["ROWS"])
+    launch(_pairs, grid, scores, mask, transitions, gold, weights, tops, ratios, d_transitions, length, tags, **tiles)
     return d_emissions, d_transitions.sum(0), d_start.sum(0), d_end.sum(0)

@@ -10,13 +10,23 @@ from torch import Tensor
 
 from vptorch.errors import check_choice
 from vptorch.jit.threads import PARALLEL_FROM
-from vptorch.ops import selfcheck
 from vptorch.ops.arrays import array
-from vptorch.ops.chain import viterbi_torch
+from vptorch.ops.chain import selfcheck, viterbi_torch
 from vptorch.ops.chain.checks import check_reachable, for_search, shaped_lattice
 from vptorch.ops.chain.viterbi_numba import search_small
 from vptorch.ops.operators import BACKENDS, operator
 from vptorch.ops.trust import trusted
+
+_ALL_LIVE = np.zeros((0, 0), np.bool_)
+
+
+def _search_shapes(emissions: Tensor, offsets: Tensor, *_: Tensor | None) -> tuple[Tensor, Tensor]:
+    return offsets.new_empty(emissions.shape[0]), emissions.new_empty(offsets.shape[0] - 1)
+
+
+def _search_variant(emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, *_: Tensor) -> tuple:
+    return emissions.dtype, *transitions.shape, emissions.shape[1], mask is not None
+
 
 #: Unchecked search over packed sentences, giving tags (tokens,) and scores (sentences,). All scores share one dtype,
 #: float32 or float64; `viterbi_torch` describes the lattice.
@@ -24,53 +34,57 @@ best_paths = operator(
     "best_paths(Tensor emissions, Tensor offsets, Tensor? mask, Tensor transitions, Tensor start, Tensor end)"
     " -> (Tensor, Tensor)",
     viterbi_torch.search,
-    lambda emissions, offsets, *_: (offsets.new_empty(emissions.shape[0]), emissions.new_empty(offsets.shape[0] - 1)),
-    selfcheck.search,
-    lambda emissions, _, mask, steps, *ends: (emissions.dtype, *steps.shape, emissions.shape[1], mask is not None),
+    shapes=_search_shapes,
+    check=selfcheck.check_search,
+    variant=_search_variant,
 )
 forward_scores = operator(
     "forward_scores(Tensor emissions, Tensor offsets, Tensor transitions, Tensor start) -> Tensor",
     viterbi_torch.forward_scores,
-    lambda emissions, _, transitions, start: emissions.new_empty(emissions.shape[0], transitions.shape[0]),
-    selfcheck.forward_scores,
-    lambda emissions, _, transitions, start: (emissions.dtype, *transitions.shape, emissions.shape[1]),
+    shapes=lambda emissions, offsets, transitions, start: emissions.new_empty(emissions.shape[0], transitions.shape[0]),
+    check=selfcheck.check_forward_scores,
+    variant=lambda emissions, offsets, transitions, start: (emissions.dtype, *transitions.shape, emissions.shape[1]),
 )
-_ALL_LIVE = np.zeros((0, 0), np.bool_)
 
 
 def search_by(backend: str) -> Callable[..., tuple[Tensor, Tensor]]:
+    """The backend's search over packed sentences: `best_paths`, or its definition."""
     return viterbi_torch.search if backend == "torch" else best_paths
 
 
 def forward_scores_by(backend: str) -> Callable[..., Tensor]:
+    """The backend's `forward_scores`: the operator, or its definition."""
     return viterbi_torch.forward_scores if backend == "torch" else forward_scores
 
 
-def _is_eager(tensor: Tensor) -> bool:
-    return not torch.compiler.is_compiling() and type(tensor) is Tensor and not torch.jit.is_tracing()
+def _is_eager(emissions: Tensor, *others: Tensor | None) -> bool:
+    """Whether these are ordinary tensors in a call that nothing compiles, traces or transforms."""
+    if torch.compiler.is_compiling() or type(emissions) is not Tensor or torch.jit.is_tracing():
+        return False
+    try:
+        for tensor in (emissions, *others):
+            if tensor is not None:
+                tensor.data_ptr()
+    except RuntimeError:  # under `torch.func`, tensors have no storage
+        return False
+    return True
 
 
 def _search_directly(emissions: Tensor, mask: Tensor | None, *steps: Tensor) -> tuple[Tensor, Tensor] | None:
-    """One kernel that searches and checks the scores, for an eager call that dispatch and separate checks would slow.
+    """Tags and scores from one kernel that also checks its input, which spares an eager call dispatch and checks.
 
-    None leaves it to the general path, which also reports any fault.
+    None leaves the search to the general path, which also reports any fault.
     """
-    if not _is_eager(emissions) or not emissions.numel():
-        return None
-    try:
-        for tensor in (emissions, *steps) if mask is None else (emissions, mask, *steps):
-            tensor.data_ptr()
-    except RuntimeError:  # under `torch.func`, tensors have no storage
+    if not _is_eager(emissions, mask, *steps) or not emissions.numel():
         return None
     if emissions.is_cpu:
         if emissions.numel() * emissions.shape[2] >= 4 * PARALLEL_FROM:
             return None
-        tags, scores, sound = search_small(
-            array(emissions), _ALL_LIVE if mask is None else array(mask), *map(array, steps)
-        )
+        live = _ALL_LIVE if mask is None else array(mask)
+        tags, scores, sound = search_small(array(emissions), live, *map(array, steps))
         return (torch.from_numpy(tags), torch.from_numpy(scores)) if sound else None
     device, variant = emissions.device, (emissions.dtype, emissions.shape[2], mask is not None)
-    if not trusted(device, "the Viterbi kernel", variant, partial(selfcheck.search_padded, device, *variant)):
+    if not trusted(device, "the Viterbi kernel", variant, partial(selfcheck.check_search_padded, device, *variant)):
         return None
     from vptorch.ops.chain.viterbi_triton import search_padded
 
@@ -104,16 +118,16 @@ def viterbi(
         Tags (batch, length), −1 where masked, and path scores (batch,), which carry no gradient.
     """
     check_choice("backend", backend, BACKENDS)
-    emissions, mask, *lattice = shaped_lattice(emissions, transitions, mask, start, end)
-    if backend == "auto" and (found := _search_directly(emissions, mask, *lattice)):
+    emissions, mask, *steps = shaped_lattice(emissions, transitions, mask, start, end)
+    if backend == "auto" and (found := _search_directly(emissions, mask, *steps)):
         return found
-    emissions, mask, *lattice = for_search(emissions, mask, *lattice)
+    emissions, mask, *steps = for_search(emissions, mask, *steps)
     batch, length, _ = emissions.shape
     if backend == "torch" or not length:
-        tags, scores = viterbi_torch.search_padded(emissions, mask, *lattice)
+        tags, scores = viterbi_torch.search_padded(emissions, mask, *steps)
     else:
         offsets = torch.arange(0, (batch + 1) * length, length, device=emissions.device)
-        tags, scores = best_paths(emissions.flatten(0, 1), offsets, None if mask is None else mask.flatten(), *lattice)
+        tags, scores = best_paths(emissions.flatten(0, 1), offsets, None if mask is None else mask.flatten(), *steps)
         tags = tags.view(batch, length)
     check_reachable(scores)
     return tags, scores

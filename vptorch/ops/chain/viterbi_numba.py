@@ -1,8 +1,9 @@
 """Viterbi search on the CPU. See `viterbi_torch` for the definition.
 
 The forward pass takes maxima alone, a vector of next tags at a time; the backtrace recomputes the one argmax that it
-needs per token. A token's forward scores lie in `groups` rows (one, or one per previous tag) padded to whole vectors.
-The predecessor of `group` whose oldest tag is `old` is state `old * groups + group`, at `old * stride + group`.
+needs per token. A token's forward scores lie in `groups` rows (one, or one per previous tag) padded to whole vectors,
+which makes them `pitch` long. The predecessor of `group` whose oldest tag is `old` is state `old * groups + group`,
+and lies at `old * stride + group`.
 """
 
 import numba
@@ -22,22 +23,26 @@ _ALL_LIVE = np.zeros(0, dtype=np.bool_)
 
 @kernel
 def _step_bounds(padded: NDArray, tags: int, lowest: NDArray, highest: NDArray) -> None:
-    """Each state's lowest and highest step to the tags that its group can reach, laid out as forward scores are."""
-    (states, width), never = padded.shape, padded.dtype.type(-np.inf)
-    groups, reached = states // tags, np.empty(width, padded.dtype)
-    stride = width if groups > 1 else 1
+    """Fill in each state's `lowest` and `highest` step to the tags that its group can reach.
+
+    Both are laid out as forward scores are.
+    """
+    states, pitch = padded.shape
+    never = padded.dtype.type(-np.inf)
+    groups, reached = states // tags, np.empty(pitch, padded.dtype)
+    stride = pitch if groups > 1 else 1
     for place in range(len(lowest)):
         lowest[place] = highest[place] = never
     for group in range(groups):
-        for lane in range(0, width, LANES):
+        for lane in range(0, pitch, LANES):
             best = v.repeat(never)
             for old in range(tags):
-                best = v.maximum(best, v.load(padded, (old * groups + group) * width + lane))
+                best = v.maximum(best, v.load(padded, (old * groups + group) * pitch + lane))
             v.store(reached, lane, best)
         for old in range(tags):
             low, high = v.repeat(-never), v.repeat(never)
-            for lane in range(0, width, LANES):
-                step = v.load(padded, (old * groups + group) * width + lane)
+            for lane in range(0, pitch, LANES):
+                step = v.load(padded, (old * groups + group) * pitch + lane)
                 low = v.minimum(low, v.where_above(v.load(reached, lane), never, step, -never))
                 high = v.maximum(high, step)
             highest[old * stride + group] = v.largest(high)
@@ -52,23 +57,25 @@ def _advance_contenders(
 
     Every next tag of a group is sure of some floor, so a predecessor that cannot reach that floor never wins.
     """
-    row, width, never = len(lowest), padded.shape[1], forward.dtype.type(-np.inf)
-    before, stride = here - row, width if groups > 1 else LANES  # from one vector of predecessors to the next
+    row, pitch, never = len(lowest), padded.shape[1], forward.dtype.type(-np.inf)
+    before, stride = here - row, pitch if groups > 1 else LANES  # from one vector of predecessors to the next
     for lane in range(0, row, LANES):
         v.store(forward, here + lane, v.repeat(never))
     for lane in range(0, stride, LANES):
         floor = v.repeat(np.finfo(forward.dtype).min)
         for place in range(lane, row, stride):
             floor = v.maximum(floor, v.add(v.load(forward, before + place), v.load(lowest, place)))
-        floor = floor if groups > 1 else v.repeat(v.largest(floor))
+        if groups == 1:
+            floor = v.repeat(v.largest(floor))
         for number, place in enumerate(range(lane, row, stride)):
-            able = v.at_least(v.add(v.load(forward, before + place), v.load(highest, place)), floor)
-            while able:
-                bit, able = v.lowest_bit(able), able & (able - 1)
+            contenders = v.at_least(v.add(v.load(forward, before + place), v.load(highest, place)), floor)
+            while contenders:
+                bit = v.lowest_bit(contenders)
+                contenders &= contenders - 1  # clears that bit
                 group, old = (lane + bit, number) if groups > 1 else (0, place + bit)
-                score, steps = v.repeat(forward[at(before + place + bit)]), (old * groups + group) * width
-                for tag in range(0, width, LANES):
-                    arriving, target = v.add(score, v.load(padded, steps + tag)), here + group * width + tag
+                score, steps = v.repeat(forward[at(before + place + bit)]), (old * groups + group) * pitch
+                for tag in range(0, pitch, LANES):
+                    arriving, target = v.add(score, v.load(padded, steps + tag)), here + group * pitch + tag
                     v.store(forward, target, v.maximum(v.load(forward, target), arriving))
 
 
@@ -82,31 +89,32 @@ def search_range(
     end: NDArray,
     path: NDArray,
     scores: NDArray,
-    kept: NDArray,
+    forward_out: NDArray,
 ) -> None:
-    """Fill `path`, `scores` and, unless it is empty, `kept` with the forward scores. An empty `mask` means all live."""
+    """Fill `path`, `scores` and, unless it is empty, `forward_out`. An empty `mask` means that all tokens are live."""
     real = emissions.dtype.type
     never = real(-np.inf)
     states, tags = transitions.shape
     groups = states // tags
-    width = -(-tags // LANES) * LANES
-    row, stride = groups * width, width if groups > 1 else 1
+    pitch = v.whole_vectors(tags)
+    row, stride = groups * pitch, pitch if groups > 1 else 1
     emitted = emissions.shape[1]
     group_emitted = tags if emitted > tags else 0
     many = offsets[-1] - offsets[0] > min(tags, 16)  # tokens enough to pay for tables
     prune = groups > 1 or (tags >= PRUNE_FROM and many)
 
-    padded = np.empty((states, width), real)
+    padded = np.empty((states, pitch), real)
     for state in range(states):
-        for lane in range(0, width, LANES):
-            v.store(padded, state * width + lane, v.load_first(transitions, state * tags + lane, tags - lane, never))
+        for lane in range(0, pitch, LANES):
+            v.store(padded, state * pitch + lane, v.load_first(transitions, state * tags + lane, tags - lane, never))
     lowest, highest = np.empty(row, real), np.empty(row, real)
     if prune:
         _step_bounds(padded, tags, lowest, highest)
-    flipped = np.empty((tags if groups == 1 and offsets[-1] - offsets[0] > tags else 0, width), real)
-    for tag in range(len(flipped)):
-        for old in range(width):
-            flipped[tag, old] = transitions[old, tag] if old < tags else never
+    use_transposed = groups == 1 and offsets[-1] - offsets[0] > tags  # then the backtrace works on vectors too
+    transposed = np.empty((tags if use_transposed else 0, pitch), real)
+    for tag in range(len(transposed)):
+        for old in range(pitch):
+            transposed[tag, old] = transitions[old, tag] if old < tags else never
 
     longest = 0
     for sentence in range(len(scores)):
@@ -123,31 +131,32 @@ def search_range(
             if prune and length:
                 _advance_contenders(forward, here, padded, groups, lowest, highest)
             for group in range(groups):
-                for lane in range(0, width, LANES):
+                for lane in range(0, pitch, LANES):
                     best = other = v.repeat(never)
                     if not length:
                         best = v.load_first(start, group * tags + lane, tags - lane, never)
                     elif prune:
-                        best = v.load(forward, here + group * width + lane)
+                        best = v.load(forward, here + group * pitch + lane)
                     else:
                         for old in range(tags):
-                            step = v.add(v.repeat(forward[at(here - row + old)]), v.load(padded, old * width + lane))
+                            step = v.add(v.repeat(forward[at(here - row + old)]), v.load(padded, old * pitch + lane))
                             best, other = other, v.maximum(best, step)  # two chains hide a maximum's latency
                     emission = v.load_first(
                         emissions, token * emitted + group * group_emitted + lane, tags - lane, never
                     )
                     best = v.add(v.maximum(best, other), emission)
-                    v.store(forward, here + group * width + lane, best)
+                    v.store(forward, here + group * pitch + lane, best)
                     tops = v.maximum(tops, best)
             top = v.largest(tops)
             if top > never:
                 total += top
                 for lane in range(here, here + row, LANES):
                     v.store(forward, lane, v.add(v.load(forward, lane), v.repeat(-top)))
-            for group in range(groups if len(kept) else 0):
-                for lane in range(0, width, LANES):
-                    best = v.load(forward, here + group * width + lane)
-                    v.store_first(kept, token * states + group * tags + lane, tags - lane, best)
+            if len(forward_out):
+                for group in range(groups):
+                    for lane in range(0, pitch, LANES):
+                        best = v.load(forward, here + group * pitch + lane)
+                        v.store_first(forward_out, token * states + group * tags + lane, tags - lane, best)
             tokens[length] = token
             length += 1
         if not length:
@@ -157,41 +166,46 @@ def search_range(
         last, group, tag = never, 0, 0
         for last_group in range(groups):
             for last_tag in range(tags):
-                score = forward[(length - 1) * row + last_group * width + last_tag] + end[last_group * tags + last_tag]
+                score = forward[(length - 1) * row + last_group * pitch + last_tag] + end[last_group * tags + last_tag]
                 if score > last:
                     last, group, tag = score, last_group, last_tag
         scores[sentence] = total + last
         for position in range(length - 1, 0, -1):
             path[tokens[position]] = tag
             before, last, oldest = (position - 1) * row + group, never, 0
-            if len(flipped):
-                oldest = _first_largest(forward, before, flipped, tag)
-            for old in range(0 if len(flipped) else tags):
-                score = forward[at(before + old * stride)] + padded[at(old * groups + group), at(tag)]
-                oldest = old if score > last else oldest
-                last = score if score > last else last
+            if use_transposed:
+                oldest = _first_largest(forward, before, transposed, tag)
+            else:
+                for old in range(tags):
+                    score = forward[at(before + old * stride)] + padded[at(old * groups + group), at(tag)]
+                    if score > last:
+                        last, oldest = score, old
             group, tag = (oldest, group) if groups > 1 else (0, oldest)
         path[tokens[0]] = tag
 
 
 @inlined
-def _first_largest(forward: NDArray, before: int, flipped: NDArray, tag: int) -> int:
+def _first_largest(forward: NDArray, before: int, transposed: NDArray, tag: int) -> int:
     """The first predecessor from which `tag` gets its best score. Among NaNs it is any tag, but never padding."""
-    width, tops, first = flipped.shape[1], v.repeat(forward.dtype.type(-np.inf)), 0
-    for lane in range(0, width, LANES):
-        tops = v.maximum(tops, v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)))
+    pitch, tops, first = transposed.shape[1], v.repeat(forward.dtype.type(-np.inf)), 0
+    for lane in range(0, pitch, LANES):
+        tops = v.maximum(tops, v.add(v.load(forward, before + lane), v.load(transposed, tag * pitch + lane)))
     tops = v.repeat(v.largest(tops))
-    for lane in range(width - LANES, -1, -LANES):
-        found = v.at_least(v.add(v.load(forward, before + lane), v.load(flipped, tag * width + lane)), tops)
-        first = lane + v.lowest_bit(found) if found else first
-    return min(first, len(flipped) - 1)
+    for lane in range(pitch - LANES, -1, -LANES):
+        found = v.at_least(v.add(v.load(forward, before + lane), v.load(transposed, tag * pitch + lane)), tops)
+        if found:
+            first = lane + v.lowest_bit(found)
+    return min(first, len(transposed) - 1)
 
 
 @kernel
 def search_small(
     emissions: NDArray, mask: NDArray, transitions: NDArray, start: NDArray, end: NDArray
 ) -> tuple[NDArray, NDArray, bool]:
-    """For padded rows, on one thread. The flag is false if a score may be NaN or +inf, or a row has no legal path."""
+    """Tags and scores of padded rows, found on one thread, and whether they are sound.
+
+    They are not if a score may be NaN or +inf, or if a row has no legal path.
+    """
     batch, length, tags = emissions.shape
     path, scores = np.empty((batch, length), np.int64), np.empty(batch, emissions.dtype)
     packed, offsets = emissions.reshape(batch * length, tags), np.arange(0, (batch + 1) * length, length)
@@ -202,11 +216,16 @@ def search_small(
 
 @parallel_kernel
 def _search_parallel(
-    emissions: NDArray, offsets: NDArray, lattice: tuple[NDArray, ...], scores: NDArray, kept: NDArray, cuts: NDArray
+    emissions: NDArray,
+    offsets: NDArray,
+    lattice: tuple[NDArray, ...],
+    scores: NDArray,
+    forward_out: NDArray,
+    cuts: NDArray,
 ) -> None:
     for share in numba.prange(len(cuts) - 1):
         first, stop = cuts[share], cuts[share + 1]
-        search_range(emissions, offsets[first : stop + 1], *lattice, scores[first:stop], kept)
+        search_range(emissions, offsets[first : stop + 1], *lattice, scores[first:stop], forward_out)
 
 
 def token_cuts(offsets: NDArray, shares: int) -> NDArray:
@@ -223,15 +242,18 @@ def _search_arrays(
     transitions: NDArray,
     start: NDArray,
     end: NDArray,
-    kept: NDArray | None = None,
+    forward_out: NDArray | None = None,
 ) -> tuple[NDArray, NDArray]:
+    """The tags and scores of packed sentences, found on as many threads as pays."""
     path, scores = np.zeros(len(emissions), np.int64), np.empty(len(offsets) - 1, emissions.dtype)
     lattice = _ALL_LIVE if mask is None else mask, transitions, start, end, path
-    kept = scores[:0] if kept is None else kept
-    if (shares := share_count(len(scores), len(path) * transitions.size)) == 1:
-        search_range(emissions, offsets, *lattice, scores, kept)
+    if forward_out is None:
+        forward_out = scores[:0]
+    shares = share_count(len(scores), len(path) * transitions.size)
+    if shares == 1:
+        search_range(emissions, offsets, *lattice, scores, forward_out)
     else:
-        in_parallel(_search_parallel, emissions, offsets, lattice, scores, kept, token_cuts(offsets, shares))
+        in_parallel(_search_parallel, emissions, offsets, lattice, scores, forward_out, token_cuts(offsets, shares))
     return path, scores
 
 
@@ -245,6 +267,7 @@ def search(
 
 def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
     values, opening = array(emissions), array(start)
-    kept = np.zeros((len(values), len(opening)), values.dtype)
-    _search_arrays(values, array(offsets), None, array(transitions), opening, opening, kept.reshape(-1))
-    return torch.from_numpy(kept)
+    forward = np.zeros((len(values), len(opening)), values.dtype)
+    unused_end = opening
+    _search_arrays(values, array(offsets), None, array(transitions), opening, unused_end, forward.reshape(-1))
+    return torch.from_numpy(forward)

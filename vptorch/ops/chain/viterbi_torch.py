@@ -11,6 +11,7 @@ precision. Ties go to the lowest last state, then to the lowest state before it,
 import torch
 from torch import Tensor
 
+from vptorch.ops.chain.checks import full_mask
 from vptorch.ops.packing import padded_groups
 from vptorch.ops.precision import widest_float
 
@@ -26,8 +27,12 @@ def recentre(scores: Tensor) -> tuple[Tensor, Tensor]:
 def _advance(
     forward: Tensor, emissions: Tensor, transitions: Tensor, start: Tensor, begun: Tensor
 ) -> tuple[Tensor, ...]:
-    """From one token's forward scores (batch, states) to the next one's, their top, and each state's oldest tag."""
-    (batch, states), tags = forward.shape, transitions.shape[1]
+    """From one token's forward scores (batch, states), the next one's, their top, and each state's best oldest tag.
+
+    Rows that have not `begun` take `start` in place of a transition.
+    """
+    batch, states = forward.shape
+    tags = transitions.shape[1]
     best, oldest = (forward[:, :, None] + transitions).view(batch, tags, states).max(1)
     best = torch.where(begun[:, None], best, start).unflatten(1, (-1, emissions.shape[1]))
     return *recentre((best + emissions[:, None]).flatten(1)), oldest
@@ -40,8 +45,7 @@ def search_padded(
     batch, length, _ = emissions.shape
     states, tags = transitions.shape
     groups = states // tags
-    if mask is None:
-        mask = emissions.new_ones(batch, length, dtype=torch.bool)
+    mask = full_mask(mask, emissions)
     begun = mask.new_zeros(batch)
     forward = emissions.new_zeros(batch, states)
     total = emissions.new_zeros(batch, dtype=widest_float(emissions.device))
@@ -67,21 +71,24 @@ def search(
     emissions: Tensor, offsets: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
     """`search_padded` for packed sentences. Any tokens past the last offset are padding, and get tag 0."""
-    path = offsets.new_zeros(len(emissions)) if mask is None else mask.long() - 1
+    path = offsets.new_zeros(len(emissions)) if mask is None else torch.where(mask, 0, -1)
     scores = emissions.new_zeros(len(offsets) - 1)
     for sentences, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
-        live = live if mask is None else live & mask[tokens]
+        if mask is not None:
+            live = live & mask[tokens]
         tags, scores[sentences] = search_padded(emissions[tokens], live, transitions, start, end)
         path[tokens[live]] = tags[live]
     return path, scores
 
 
 def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
-    """(tokens, states) for packed sentences: the best score up to each state, less that of the token's best state."""
+    """The best score up to each state of packed sentences, less that of the token's best state: (tokens, states)."""
     scores = emissions.new_zeros(len(emissions), len(transitions))
     for _, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
         rows = [scores.new_zeros(len(tokens), len(transitions))]
-        for step, token in enumerate(tokens.T):
-            rows.append(_advance(rows[-1], emissions[token], transitions, start, live[:, 0] & bool(step))[0])
+        begun = live.new_zeros(len(tokens))
+        for token in tokens.T:
+            rows.append(_advance(rows[-1], emissions[token], transitions, start, begun)[0])
+            begun = live[:, 0]
         scores[tokens[live]] = torch.stack(rows[1:], 1)[live]
     return scores

@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
-from vptorch.ops.launching import launch, tile_for, triton_kernel
+from vptorch.ops.launching import contiguous, launch, tile_for, triton_kernel
 
 REGISTER_BYTES = 512  # a first-order chain keeps its transitions in registers if a row of them is no larger
 NEVER = tl.constexpr(float("-inf"))
@@ -21,7 +21,7 @@ NEVER = tl.constexpr(float("-inf"))
 
 @triton.jit
 def _largest(scores: tl.tensor) -> tl.tensor:
-    """A warp finds the largest of its integers in one instruction, so floats are mapped to integers of their order."""
+    """The largest score. Floats are mapped to integers of their order, which a warp compares in one instruction."""
     if scores.dtype == tl.float32:
         bits = scores.to(tl.int32, bitcast=True)
         top = tl.max(bits ^ ((bits >> 31) & 0x7FFFFFFF), 0)
@@ -143,7 +143,7 @@ def _search_in_tiles(
     TAGS: tl.constexpr,
     GROUPS: tl.constexpr,
     EMITTED: tl.constexpr,
-    WIDTH: tl.constexpr,
+    PITCH: tl.constexpr,
     ALL_TAGS: tl.constexpr,
     OLD_TILE: tl.constexpr,
     GROUP_TILE: tl.constexpr,
@@ -151,7 +151,7 @@ def _search_in_tiles(
 ) -> None:
     """A move leads from state (old, group) to state (group, new); at first order there is one group.
 
-    `transitions` is padded to (states, WIDTH). A token's scores in `forward` are recentred by its entry in `tops` as
+    `transitions` is padded to (states, PITCH). A token's scores in `forward` are recentred by its entry in `tops` as
     they are read.
     """
     STATES: tl.constexpr = GROUPS * TAGS
@@ -180,7 +180,7 @@ def _search_in_tiles(
                         for first_old in range(0, TAGS, OLD_TILE):
                             old = first_old + tl.arange(0, OLD_TILE)[:, None, None]
                             source, is_source = old * GROUPS + group[None], (old < TAGS) & (group[None] < GROUPS)
-                            step = tl.load(transitions + source * WIDTH + new[None], is_source & (new < WIDTH), NEVER)
+                            step = tl.load(transitions + source * PITCH + new[None], is_source & (new < PITCH), NEVER)
                             before = tl.load(forward + last * STATES + source, is_source, NEVER) - top
                             edges = tl.maximum(edges, before + step)
                         arriving = tl.max(edges, 0)
@@ -213,7 +213,7 @@ def _search_in_tiles(
             if live & (token < last):
                 sources = tag * GROUPS + current // TAGS
                 reached = tl.load(forward + token * STATES + sources, tag < TAGS, NEVER) - tl.load(tops + token)
-                reached += tl.load(transitions + sources * WIDTH + current % TAGS, tag < TAGS, NEVER)
+                reached += tl.load(transitions + sources * PITCH + current % TAGS, tag < TAGS, NEVER)
                 current = _first_largest(reached, tag) * GROUPS + current // TAGS
             tl.store(path + token, tl.where(live, current % TAGS, -1))
 
@@ -224,13 +224,16 @@ def _fits_registers(transitions: Tensor) -> bool:
 
 
 def _in_registers(*tensors: Tensor | None, sentences: int, tags: int, length: int = 0) -> None:
-    """Each thread holds the transitions into one tag."""
+    """Launch `_search_in_registers`, with a thread for the transitions into each tag."""
     tile = tile_for(tags)
     launch(_search_in_registers, (sentences,), *tensors, tags, length, TILE=tile, warps=max(1, tile // 32))
 
 
 def _tiles(groups: int, tags: int, itemsize: int) -> dict[str, int]:
-    """A thread holds up to 128 bytes of a tile. At second order, few old tags a tile spare it a change of layout."""
+    """The tile sizes and warps for `_search_in_tiles`.
+
+    A thread holds up to 128 bytes of a tile. At second order, few old tags a tile spare it a change of layout.
+    """
     new_tile = min(tile_for(tags), 512)
     if groups == 1:
         group_tile, old_tile, warps = 1, 128 // itemsize, new_tile // 32
@@ -254,18 +257,18 @@ def search_into(
     Returns forward scores (tokens, states), the tops (tokens,) to take from them if that is not done yet, and the
     paths' scores (sentences,).
     """
-    (tokens, emitted), (states, tags), sentences = emissions.shape, transitions.shape, len(offsets) - 1
+    tokens, emitted = emissions.shape
+    states, tags = transitions.shape
+    sentences = len(offsets) - 1
     forward, scores = emissions.new_empty(tokens, states), emissions.new_empty(sentences)
-    inputs = [
-        part if part is None else part.contiguous() for part in (emissions, offsets, mask, transitions, start, end)
-    ]
     if _fits_registers(transitions):
+        inputs = contiguous(emissions, offsets, mask, transitions, start, end)
         _in_registers(*inputs, forward, path, scores, sentences=sentences, tags=tags)
         return forward, None, scores
     tops = emissions.new_empty(tokens)
-    width = tags + -tags % 4  # so that rows are read four numbers at a time
-    inputs[3] = pad(transitions, (0, width - tags), value=-math.inf).contiguous()
-    sizes = {"TAGS": tags, "GROUPS": states // tags, "EMITTED": emitted, "WIDTH": width, "ALL_TAGS": tile_for(tags)}
+    pitch = tags + -tags % 4  # so that rows are read four numbers at a time
+    inputs = contiguous(emissions, offsets, mask, pad(transitions, (0, pitch - tags), value=-math.inf), start, end)
+    sizes = {"TAGS": tags, "GROUPS": states // tags, "EMITTED": emitted, "PITCH": pitch, "ALL_TAGS": tile_for(tags)}
     tiles = _tiles(states // tags, tags, emissions.itemsize)
     launch(_search_in_tiles, (sentences,), *inputs, forward, tops, path, scores, **sizes, **tiles)
     return forward, tops, scores
@@ -286,7 +289,7 @@ def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, star
 def search_padded(
     emissions: Tensor, mask: Tensor | None, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """It checks the scores too: if any is NaN or +inf, then so is a path's score."""
+    """Tags and scores as the definition gives them, except that an input of NaN or +inf makes a path's score NaN."""
     batch, length, tags = emissions.shape
     if not _fits_registers(transitions):
         offsets = torch.arange(0, (batch + 1) * length, length, device=emissions.device)
@@ -294,9 +297,8 @@ def search_padded(
         path, scores = search(emissions.flatten(0, 1), offsets, live, transitions, start, end)
         highest = torch.stack([part.detach().amax() for part in (emissions, transitions, start, end)]).amax()
         return path.view(batch, length), scores.where(highest < math.inf, math.nan)
-    inputs = [part if part is None else part.contiguous() for part in (emissions, None, mask, transitions, start, end)]
+    inputs = contiguous(emissions, None, mask, transitions, start, end)
     path, scores = emissions.new_empty(batch, length, dtype=torch.int64), emissions.new_empty(batch)
-    _in_registers(
-        *inputs, emissions.new_empty(emissions.shape), path, scores, sentences=batch, tags=tags, length=length
-    )
+    forward = emissions.new_empty(emissions.shape)
+    _in_registers(*inputs, forward, path, scores, sentences=batch, tags=tags, length=length)
     return path, scores
