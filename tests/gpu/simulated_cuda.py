@@ -382,6 +382,6 @@ def install():
     from vptorch.ops.chain import viterbi as search
 
     is_eager = search._is_eager
-    search._is_eager = lambda tensor: is_eager(on_host(tensor))
+    search._is_eager = lambda emissions, *others: is_eager(on_host(emissions), *others)
     Operations().__enter__()
     Functions().__enter__()

@@ -19,15 +19,19 @@ def main(arguments: list[str]) -> None:
     from vptorch.cli import diagnosis
     from vptorch.ops.memory import torch_device
 
-    cards = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    devices = [torch_device(name) for name in ([options.device] if options.device else ["cpu", *cards])]
+    if options.device:
+        names = [options.device]
+    else:
+        names = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    devices = [torch_device(name) for name in names]
     print(*diagnosis.software(), sep="\n", flush=True)
     sound = True
     for device in devices:
         print(f"\n{diagnosis.hardware(device)}", flush=True)
         for finding in diagnosis.examine(device):
             print(f"  {finding.subject:<44}{finding.result}", flush=True)
-            sound = sound and finding.sound
+            if not finding.sound:
+                sound = False
     if not sound:
         print("\nTraining still works: in plain torch where a kernel fails, and without graphs where they do.")
         sys.exit(1)

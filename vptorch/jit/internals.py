@@ -7,7 +7,7 @@ Numba has an event for its compiler's lock, but no public way to wait for it. It
 from collections.abc import Hashable
 from typing import Any
 
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_lock import global_compiler_lock  # noqa: TID251
 
 #: Held by any thread that compiles a kernel or loads one from the cache.
 compiler_lock = global_compiler_lock

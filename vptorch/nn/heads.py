@@ -1,8 +1,8 @@
 """The CRF, perceptron and softmax heads."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,7 @@ from vptorch.ops.chain.checks import (
     check_reachable,
     check_scores,
     checked_lattice,
+    full_mask,
     has_values,
     shaped_lattice,
 )
@@ -58,7 +59,7 @@ class CRF(ZeroInitialised):
 
     # The constraints are no buffer, since one that is not saved comes back as garbage from loaders that build a model
     # on the meta device. They stay on the CPU, with a copy on the device where they were last used.
-    forbidden: Tensor | None
+    forbidden: Tensor | None  # (tags + 2, tags) bool, with rows as `_forbidden` gives them
     _forbidden_copy: Tensor | None = None
     spelling = "B-X"
 
@@ -68,28 +69,35 @@ class CRF(ZeroInitialised):
         check_choice("scheme", scheme, ("auto", "plain", *(SCHEMES if labels is not None else ())))
         if labels is not None and len(labels) != num_tags:
             raise InputError(f"labels must name {num_tags} tags, got {len(labels)}")
-        self.num_tags, self.labels = num_tags, None if labels is None else list(labels)
+        self.num_tags = num_tags
+        self.labels = None if labels is None else list(labels)
         self.transitions = nn.Parameter(torch.zeros(num_tags, num_tags))
         self.start, self.end = nn.Parameter(torch.zeros(num_tags)), nn.Parameter(torch.zeros(num_tags))
         self.forbidden = None
         if self.labels is not None:
             scheme, self.spelling = read_labels(self.labels, scheme)
-            with torch.device("cpu"):
-                self.forbidden = None if scheme == "plain" else _forbidden(self.labels, scheme, self.spelling)
+            if scheme != "plain":
+                self.forbidden = _forbidden(self.labels, scheme, self.spelling)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        super()._apply(fn, recurse)
+    def on_moved(self) -> None:
         if self.forbidden is not None:  # now, so that no captured or compiled step has to copy them
             self._copied(self.forbidden, self.transitions.device)
-        return self
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"
 
+    def steps(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The transitions (tags, tags), start (tags,) and end (tags,), with −inf where the scheme forbids."""
+        if self.forbidden is None:
+            return self.transitions, self.start, self.end
+        steps = torch.cat([self.transitions, self.start[None], self.end[None]])
+        steps = steps.masked_fill(self._copied(self.forbidden, steps.device), -math.inf)
+        return steps[:-2], steps[-2], steps[-1]
+
     def forward(
         self, emissions: Tensor, mask: Tensor | None = None, backend: Literal["auto", "torch"] = "auto"
     ) -> Tensor:
-        """`decode`."""
+        """The best tags, as `decode` gives them."""
         return self.decode(emissions, mask, backend=backend)
 
     def loss(
@@ -111,13 +119,13 @@ class CRF(ZeroInitialised):
             weights: (batch,) factors for the sequences' losses.
         """
         check_choice("reduction", reduction, ("mean", "token_mean", "sum", "none"))
-        emissions, transitions, mask, start, end = self._arguments(emissions, mask)
-        emissions, mask, transitions, start, end = shaped_lattice(emissions, transitions, mask, start, end)
+        emissions, mask, transitions, start, end = shaped_lattice(*self._arguments(emissions, mask))
         _check_tags("tags", tags, emissions)
         if tags.dtype != torch.bool:
             tags = tags.long()
             mask = tags != IGNORE if mask is None else mask & (tags != IGNORE)
-        lattice = emissions, _or_all(mask, emissions), transitions, start, end
+        mask = full_mask(mask, emissions)
+        lattice = emissions, mask, transitions, start, end
         losses = self._losses(lattice, tags)
         if has_values(losses) and not math.isfinite(losses.detach().sum().item()):
             self._explain(lattice, tags, losses)
@@ -128,24 +136,30 @@ class CRF(ZeroInitialised):
             return losses
         if reduction == "mean" and len(losses):
             return losses.mean()
-        return losses.sum() / lattice[1].sum().clamp(min=1) if reduction == "token_mean" else losses.sum()
+        if reduction == "token_mean":
+            return losses.sum() / mask.sum().clamp(min=1)
+        return losses.sum()
 
     def _losses(self, lattice: Lattice, tags: Tensor) -> Tensor:
+        """The loss of each row (batch,), for gold indices or partial labels."""
         if tags.dtype != torch.bool:
             return log_partition(*lattice, tags)[0]
-        return log_partition(*lattice, None)[0] - log_partition(_allowing(lattice[0], tags), *lattice[1:], None)[0]
+        emissions, *rest = lattice
+        return log_partition(*lattice, None)[0] - log_partition(_allowing(emissions, tags), *rest, None)[0]
 
     def _explain(self, lattice: Lattice, tags: Tensor, losses: Tensor) -> None:
-        """Find out why a loss is not finite."""
+        """Raise an error that says why a loss is not finite, if the input is to blame."""
         check_scores(*lattice)
         if tags.dtype == torch.bool:
-            raise InputError(
-                f"row {int((~losses.isfinite()).nonzero()[0])} has no legal path through its partial labels"
-            )
-        _check_range("tags", tags, lattice[1], self.num_tags)
-        for row, place in (step_scores(*lattice, tags) == -math.inf).nonzero()[:1].tolist():
+            row = int((~losses.isfinite()).nonzero()[0])
+            raise InputError(f"row {row} has no legal path through its partial labels")
+        _, mask, *_ = lattice
+        _check_range("tags", tags, mask, self.num_tags)
+        illegal = step_scores(*lattice, tags) == -math.inf
+        if illegal.any():
+            row, place = illegal.nonzero()[0].tolist()
             names = [*(self.labels or range(self.num_tags)), "the boundary"]
-            before = names[previous_tags(tags, lattice[1])[row, place]]
+            before = names[previous_tags(tags, mask)[row, place]]
             here = names[tags[row, place] if place < tags.shape[1] else -1]
             raise InputError(
                 f"row {row}, position {place}: expected a gold path that the constraints allow, but it goes from "
@@ -202,9 +216,9 @@ class CRF(ZeroInitialised):
     def _posterior(
         self, emissions: Tensor, mask: Tensor | None, forced: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Forward scores, mask, transitions and end."""
+        """What a walk back through the chain needs: forward scores, mask, transitions and end."""
         emissions, mask, transitions, start, end = checked_lattice(*self._arguments(emissions, mask, forced))
-        mask = _or_all(mask, emissions)
+        mask = full_mask(mask, emissions)
         totals, scores = log_partition(emissions, mask, transitions, start, end, None)
         check_reachable(totals)
         return scores, mask, transitions, end
@@ -224,22 +238,20 @@ class CRF(ZeroInitialised):
                 fixed = forced[..., None]
                 forced = (fixed == torch.arange(self.num_tags, device=forced.device)) | (fixed < 0)
             emissions = _allowing(emissions, forced)
-        if self.forbidden is None:
-            return emissions, self.transitions, mask, self.start, self.end
-        steps = torch.cat([self.transitions, self.start[None], self.end[None]])
-        steps = steps.masked_fill(self._copied(self.forbidden, steps.device), -math.inf)
-        return emissions, steps[:-2], mask, steps[-2], steps[-1]
+        transitions, start, end = self.steps()
+        return emissions, transitions, mask, start, end
 
     def _copied(self, forbidden: Tensor, device: torch.device) -> Tensor:
+        """The constraints on `device`. A copy is kept for the next call."""
         if forbidden.device == device:
             return forbidden
-        if (copy := self._forbidden_copy) is not None and copy.device == device:
-            return copy
+        if self._forbidden_copy is not None and self._forbidden_copy.device == device:
+            return self._forbidden_copy
         if torch.compiler.is_compiling():
             return forbidden.to(device)
         with torch.inference_mode(False):  # training may follow
-            self._forbidden_copy = copy = forbidden.to(device)
-        return copy
+            self._forbidden_copy = forbidden.to(device)
+        return self._forbidden_copy
 
 
 class PerceptronHead(CRF):
@@ -264,7 +276,7 @@ class PerceptronHead(CRF):
             right = tags[..., None] == torch.arange(self.num_tags, device=tags.device)
         costly = emissions + self.margin * ~right
         rival = viterbi(costly, transitions, mask, start, end)[0]
-        return (step_scores(costly, *lattice[1:], rival) - step_scores(*lattice, tags)).sum(1)
+        return (step_scores(costly, mask, transitions, start, end, rival) - step_scores(*lattice, tags)).sum(1)
 
 
 class SoftmaxHead(CRF):
@@ -281,7 +293,7 @@ class SoftmaxHead(CRF):
 
 
 def _forbidden(labels: list[str], scheme: str, spelling: str) -> Tensor:
-    """(tags + 2, tags): the moves that a scheme does not allow, then the first and the last tags that it does not."""
+    """What a scheme does not allow: a row (tags,) of next tags for each tag, then one of first and one of last tags."""
     for label in labels:
         letter, kind = split_tag(label, spelling) or ("O", "")
         if kind and letter not in letters_of(scheme):
@@ -291,11 +303,8 @@ def _forbidden(labels: list[str], scheme: str, spelling: str) -> Tensor:
 
 
 def _allowing(emissions: Tensor, allowed: Tensor) -> Tensor:
+    """The emissions, with −inf for the tags that are not `allowed`."""
     return emissions.masked_fill(~allowed, -math.inf)
-
-
-def _or_all(mask: Tensor | None, emissions: Tensor) -> Tensor:
-    return emissions.new_ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask
 
 
 def _check_tags(name: str, tags: Tensor, emissions: Tensor) -> None:
@@ -305,6 +314,9 @@ def _check_tags(name: str, tags: Tensor, emissions: Tensor) -> None:
 
 
 def _check_range(name: str, tags: Tensor, live: Tensor, count: int) -> None:
-    if has_values(tags):
-        for place in (live & ((tags < 0) | (tags >= count))).nonzero()[:1].tolist():
-            raise InputError(f"{name}{place} must be from 0 to {count - 1}, got {tags[tuple(place)].item()}")
+    if not has_values(tags):
+        return
+    outside = live & ((tags < 0) | (tags >= count))
+    if outside.any():
+        place = outside.nonzero()[0].tolist()
+        raise InputError(f"{name}{place} must be from 0 to {count - 1}, got {tags[tuple(place)].item()}")

@@ -1,4 +1,8 @@
-"""Layers that start from zeros, also where a framework builds them on the meta device and allocates them later."""
+"""Layers that start from zeros, also where a framework builds them on the meta device and allocates them later.
+
+This takes the only private parts of torch and transformers that the package uses. Neither has a public hook for a
+module whose parameters have been moved, allocated or loaded.
+"""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -11,11 +15,16 @@ _HF_INITIALISED = "_is_hf_initialized"
 
 
 class ZeroInitialised(nn.Module):
+    """A module whose parameters are zero until they are trained or loaded."""
+
     _allocated: frozenset[str] = frozenset()  # parameters that took the place of ones on the meta device
 
     def reset_parameters(self) -> None:
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
+
+    def on_moved(self) -> None:
+        """Called once the parameters have been moved or converted, as by `to`."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Parameters that are zero or on the meta device come out as zeros, also from `to_empty`."""
@@ -23,6 +32,7 @@ class ZeroInitialised(nn.Module):
         super()._apply(fn, recurse)
         for name in new:
             self.get_parameter(name).data.zero_()
+        self.on_moved()
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -31,9 +41,11 @@ class ZeroInitialised(nn.Module):
                 if not getattr(parameter, _HF_INITIALISED, False):
                     parameter.data.zero_()
             self._allocated = frozenset()
-        elif isinstance(value, nn.Parameter) and (old := self._parameters.get(name)) is not None and old.is_meta:
-            value.requires_grad_(old.requires_grad)
-            self._allocated |= {name}
+        elif isinstance(value, nn.Parameter):
+            old = getattr(self, name, None)
+            if isinstance(old, nn.Parameter) and old.is_meta:
+                value.requires_grad_(old.requires_grad)
+                self._allocated |= {name}
         super().__setattr__(name, value)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
@@ -42,4 +54,5 @@ class ZeroInitialised(nn.Module):
 
 
 def _is_new(parameter: Tensor) -> bool:
+    """Whether a parameter has no values yet, or only zeros that can be read without waiting for a device."""
     return parameter.is_meta or (type(parameter) is nn.Parameter and parameter.is_cpu and not parameter.any())

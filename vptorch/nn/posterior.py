@@ -22,7 +22,7 @@ class Span(NamedTuple):
 def sample_paths(
     scores: Tensor, mask: Tensor, transitions: Tensor, end: Tensor, count: int, generator: torch.Generator | None
 ) -> Tensor:
-    """(batch, count, length), −1 where masked."""
+    """Paths (batch, count, length) drawn with their probabilities, given forward `scores`. They are −1 where masked."""
     batch, length, tags = scores.shape
     paths = torch.full((batch, count, length), -1, device=scores.device)
     steps = end.expand(batch, count, tags)  # into the tag that was drawn last
@@ -48,10 +48,12 @@ def span_probabilities(
     ends = torch.zeros_like(mask).masked_scatter_(mask, token_ends)
 
     def back(pairs: Tensor, chances: Tensor) -> Tensor:
+        """From chances (batch, tags) at one step to those at the step before, through `pairs` (batch, before, here)."""
         return (pairs * chances[:, None]).sum(2)
 
     # Per tag at this step: its marginal, the chance that a span ends with it, and that the open span's rest follows it.
-    marginal = closing = rest = distribution(scores[:, -1:].sum(1) + end, 1)
+    last_scores = scores[:, -1] if length else scores.new_zeros(batch, len(end))
+    marginal = closing = rest = distribution(last_scores + end, 1)
     opening = scores.new_zeros(batch, length)
     follows = mask & (mask.cumsum(1) > 1)
     for step in reversed(range(length)):
@@ -65,6 +67,6 @@ def span_probabilities(
 
     found: list[list[Span]] = [[] for _ in range(batch)]
     columns = rows, token_kinds, places, places[lasts] + 1, opening[mask]
-    for row, kind, *rest_of_span in zip(*(column[starts].tolist() for column in columns), strict=True):
-        found[row].append(Span(reader.types[kind], *rest_of_span))
+    for row, kind, start, stop, chance in zip(*(column[starts].tolist() for column in columns), strict=True):
+        found[row].append(Span(reader.types[kind], start, stop, chance))
     return found

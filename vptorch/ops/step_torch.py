@@ -34,7 +34,7 @@ def fixed_point_unit(values: Tensor) -> Tensor:
 
 
 def exact_sums(values: Tensor, places: Tensor, count: int) -> Tensor:
-    """The sums (count,) of `values` by their `places`, in fixed point, so that the order of additions is of no account."""
+    """The sums (count,) of `values` by their `places`, in fixed point, so that their order is of no account."""
     unit = fixed_point_unit(values)
     totals = values.new_zeros(count, dtype=torch.int64).index_add_(0, places, (values.double() / unit).round_().long())
     return (totals.double() * unit).float()

@@ -42,7 +42,7 @@ def step_scores(
 def forward(
     emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """log Z (batch,), less the score of the path `gold` if given, and the recentred forward scores (batch, length, tags).
+    """log Z (batch,), less the score of any `gold` path, and the recentred forward scores (batch, length, tags).
 
     Masked positions repeat the scores before them, which are 0 before the first live one.
     """
