@@ -198,14 +198,14 @@ class Tagset:
         own, neighbours = (shifted[1:], shifted[:-1]) if self.neighbour < 0 else (shifted[:-1], shifted[1:])
         own[:] = states
         shifted[offsets] = -1
-        return self._label_beside[states, neighbours].astype(np.int64)
+        return self._label_beside[states, neighbours]
 
     @cached_property
     def _label_beside(self) -> NDArray:
         """The label (states, states + 1) of each state beside each neighbour. The last column is for no neighbour."""
         labels, beside = self.variants
         varies = np.pad(beside, ((0, 0), (0, 1)))
-        return np.where(varies, labels[:, None].astype(np.int16), self.label_of_state[:, None].astype(np.int16))
+        return np.where(varies, labels[:, None], self.label_of_state[:, None])
 
     @cached_property
     def label_of_state(self) -> NDArray:
