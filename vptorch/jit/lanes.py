@@ -205,7 +205,7 @@ def where_above(_: Any, lanes: Any, bound: Any, kept: Any, other: Any) -> Any:
 @njit(inline="always")
 def whole_vectors(count: int) -> int:
     """`count`, rounded up to a multiple of `LANES`."""
-    return -(-count // LANES) * LANES  # with (count + LANES - 1) // LANES, a search over 400 tags took a tenth longer
+    return -(-count // LANES) * LANES  # (count + LANES - 1) // LANES makes a search over 400 tags a tenth slower
 
 
 @njit(inline="always")
