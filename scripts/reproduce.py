@@ -13,7 +13,7 @@ from vptorch import Ranker
 from vptorch.data.sentences import text_of
 from vptorch.data.vectors import Vectors
 from vptorch.metrics import RankingMetrics
-from vptorch.tasks.settings import MODES
+from vptorch.problems.settings import MODES
 from vptorch.training import PerceptronDataModule, PerceptronModule
 from vptorch.training.quiet import fit_quietly
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vptorch.errors import InputError
     from vptorch.estimators.classifier import Classifier
     from vptorch.estimators.ranker import Ranker
+    from vptorch.estimators.structured import StructuredPerceptron
     from vptorch.estimators.tagger import Tagger
     from vptorch.features.conjunctions import FeatureKeys
     from vptorch.ops.chain.kbest import viterbi_kbest
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Ranker",
     "Structure",
+    "StructuredPerceptron",
     "Tagger",
     "check_structure",
     "metrics",
@@ -38,6 +40,7 @@ _HOMES = {
     "InputError": "errors",
     "Ranker": "estimators.ranker",
     "Structure": "problems.custom.structure",
+    "StructuredPerceptron": "estimators.structured",
     "Tagger": "estimators.tagger",
     "check_structure": "problems.custom.contract",
     "read_conll": "data.reading",

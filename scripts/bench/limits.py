@@ -8,7 +8,7 @@ from bench.corpora import tagged
 from bench.timing import heading, row, timed
 from vptorch import Tagger
 from vptorch.data.sentences import text_of
-from vptorch.ops import lanes as v
+from vptorch.jit import lanes as v
 from vptorch.ops.chain.viterbi import best_paths
 
 
@@ -44,7 +44,7 @@ def limits(data):
         )
     (X, y), _ = tagged(data, "conll2000")
     model = Tagger("sha-pereira").fit(X, y).model_
-    inputs, table = model.task.encode(text_of(X)).inputs, model.averaged
+    inputs, table = model.problem.encode(text_of(X)).inputs, model.averaged
     rate = inputs.ids.numel() * table[0].nbytes / timed(lambda: inputs @ table, 9)[0]
     bandwidth = table.nbytes / timed(table.sum, 9)[0]
     row(

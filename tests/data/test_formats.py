@@ -215,7 +215,7 @@ def test_crfpp_templates(sample):
     with pytest.raises(InputError, match=r"template, line 2: .*%x\[row,column\]"):
         Tagger("template").fit(*sample[:2])
     bag = Tagger(["U00:%x[-1,0]", "U00:%x[1,0]"]).fit([["a", "b", "c"]], [["x", "y", "z"]])
-    assert len(bag.model_.task.inputs.sparse) == 5  # a, b, c, the blank and row 0
+    assert len(bag.model_.problem.inputs.sparse) == 5  # a, b, c, the blank and row 0
 
 
 @pytest.mark.parametrize("template", ["B01:%x[0,0]", "tag[-1] word[0]"])

@@ -10,7 +10,7 @@ from helpers import NAMES, TAGS, WORDS, lines, written
 from pytorch_lightning import Callback, Trainer
 
 from vptorch import InputError, Tagger
-from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule, datamodule
+from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
 TRAIN = lines("{word}\t{pos}\t{chunk}\t{tag}", header="word\tpos\tchunk\tner\n", copies=4)
 REORDERED = lines("{tag}\t{pos}\t{word}\t{chunk}", header="NER\tPOS\tWord\tchunk\n")
@@ -70,7 +70,7 @@ def test_a_warm_start_under_a_users_own_trainer(run):
     fit(run, TRAIN)
     module = PerceptronModule(warm_start="model")
     trainer().fit(module, TaggingDataModule(written(LATER["swapped.tsv"])))
-    assert module.task.schema.tagset.seen == sorted(NAMES)
+    assert module.problem.schema.tagset.seen == sorted(NAMES)
     with pytest.raises(InputError, match="learnt column ner"):
         trainer().fit(
             PerceptronModule(warm_start="model"),
@@ -80,10 +80,10 @@ def test_a_warm_start_under_a_users_own_trainer(run):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_several_training_files_are_joined_by_name(stream, monkeypatch):
-    monkeypatch.setattr(datamodule, "PIECE_TOKENS", 1)
+    monkeypatch.setattr("vptorch.problems.tagging.splits.PIECE_TOKENS", 1)
     module = PerceptronModule()
     trainer().fit(module, TaggingDataModule([written(TRAIN, "train"), written(REORDERED)], stream=stream))
-    assert module.task.schema.tagset.seen == sorted(NAMES)
+    assert module.problem.schema.tagset.seen == sorted(NAMES)
 
 
 def test_the_trainer_is_left_as_it_was():
@@ -203,9 +203,9 @@ def test_a_layout_of_earlier_formats(run):
     """It has only the inputs, the label and the width."""
     fit(run, TRAIN)
     model = Tagger.load("model").model_
-    facts = model.task.schema.facts()
+    facts = model.problem.schema.state()
     facts["layout"] = {name: facts["layout"][name] for name in ("inputs", "label", "width")}
-    model.task.schema = model.task.schema.restore(facts)
+    model.problem.schema = model.problem.schema.restore(facts)
     PerceptronModule.from_model(model).save(Path("old"))
     for content in (REORDERED, LATER["no header.txt"]):
         assert "F1 100.00" in run("test", "old", "--data.test", written(content))

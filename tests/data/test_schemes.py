@@ -37,7 +37,7 @@ def test_tags_come_back_in_their_scheme(scheme, inner):
     Tagger(epochs=3, inner_scheme=inner).fit(X, y).save("model")
     tagger = Tagger.load("model")
     predicted = tagger.predict(X)
-    assert tagger.model_.task.schema.tagset.scheme == scheme
+    assert tagger.model_.problem.schema.tagset.scheme == scheme
     assert all(is_legal(row, scheme) for row in predicted)
     assert list(map(tagger.predict_single, X)) == predicted
     found, gold = ({(n, *span) for n, row in enumerate(rows) for span in spans_of(row)} for rows in (predicted, y))
@@ -62,7 +62,7 @@ def test_states_decode_to_the_tags_that_they_encode(scheme, inner):
 def test_scheme_is_recognised_from_partial_labels(scheme):
     X, y = span_corpus(scheme, 80)
     partial = [[None if (n + at) % 4 == 0 else tag for at, tag in enumerate(row)] for n, row in enumerate(y)]
-    assert Tagger(epochs=1).fit(X, partial).model_.task.schema.tagset.scheme == scheme
+    assert Tagger(epochs=1).fit(X, partial).model_.problem.schema.tagset.scheme == scheme
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_stacked_tags_are_refused(stack):
 
 def test_positional_tags_stay_plain():
     tagger, _ = fitted(["i--------", "e--------", "b--------", "n-s---mn-", "v3spia---"])
-    assert tagger.model_.task.schema.tagset.scheme == "plain"
+    assert tagger.model_.problem.schema.tagset.scheme == "plain"
 
 
 def test_types_may_hold_separators():

@@ -13,8 +13,8 @@ from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 from vptorch import InputError, Tagger
 from vptorch.data.sentences import text_of
 from vptorch.data.text import Column, Text
-from vptorch.tasks.settings import Settings
-from vptorch.tasks.tagging import Tagging
+from vptorch.problems.tagging.problem import Tagging
+from vptorch.problems.tagging.settings import TaggingSettings
 
 X = [[("Ana", "NNP"), ("sang", "VBD")], [("hear", "VB"), ("Bo", "NNP"), (":", ":")]]
 Y = [["B-PER", "O"], ["O", "B-PER", "O"]]
@@ -78,7 +78,7 @@ def test_tokens_whose_length_is_wrong_are_read_as_they_iterate():
 
 @pytest.mark.parametrize("offsets", [[0, 9], [0, 1], [1, 2], [0, 9, 2]])
 def test_the_feature_kernel_gets_only_bounds_that_fit(offsets):
-    featurizer = Tagger(["word[0]"]).fit(WORDS, Y).model_.task.inputs.sparse
+    featurizer = Tagger(["word[0]"]).fit(WORDS, Y).model_.problem.inputs.sparse
     with pytest.raises(InputError, match="bounds do not fit"):
         featurizer(Text([Column.of(["a", "b"])], np.array(offsets)))
 
@@ -89,7 +89,7 @@ def test_the_chain_kernels_get_only_bounds_that_fit():
         Tagger().fit(dicts, Y).model_.predict(replace(text_of(dicts), offsets=torch.tensor([0, 9])))
     for tags in (None, Column.of(["O"])):
         with pytest.raises(InputError, match="a tag, or None, for each of the 5 tokens"):
-            Tagging.fit(replace(text_of(WORDS), tags=tags), Settings())
+            Tagging.fit(replace(text_of(WORDS), tags=tags), TaggingSettings())
 
 
 @pytest.mark.parametrize("features", ["auto", ["auto"]])
@@ -108,7 +108,7 @@ def test_lists_of_columns_are_read_as_tuples(features):
 def test_lists_of_names_are_features(names):
     lists, sets = ([[kind(names(word)) for word in row] for row in WORDS] for kind in (list, set))
     tagger = Tagger().fit(lists, Y)
-    assert tagger.model_.task.width == 0
+    assert tagger.model_.problem.schema.input_columns == 0
     assert tagger.predict(sets) == Y
 
 

@@ -99,8 +99,8 @@ def test_released_models_still_tell_the_forms_apart(version):
         ("spans", lambda x: Tagger.load(x).model_),
         ("gradient", lambda x: GradientModule.load(x).model()),
     ):
-        task = load(RELEASED / str(version) / name).task
+        task = load(RELEASED / str(version) / name).problem
         composed, decomposed = (task.encode(text_of(in_form(form, [["Αθήνα"]]))).inputs.ids for form in ("NFC", "NFD"))
         assert decomposed.count_nonzero() < composed.count_nonzero()
     Tagger.load(RELEASED / str(version) / "parts").partial_fit(X, Y).save("further")
-    assert not Tagger.load("further").model_.task.inputs.normalized
+    assert not Tagger.load("further").model_.problem.inputs.normalized

@@ -93,8 +93,8 @@ def test_fits_in_threads_leave_filters_and_log_levels(sample, monkeypatch):
         return list(warnings.filters), [logging.getLogger(x).level for x in ("pytorch_lightning", "lightning_fabric")]
 
     def meet(module):
-        inside[module.settings.seed].set()
-        assert (first_done if module.settings.seed else inside[1]).wait(60)
+        inside[module.options["seed"]].set()
+        assert (first_done if module.options["seed"] else inside[1]).wait(60)
 
     Tagger(epochs=1).fit(*sample[:2])  # for the imports
     before, inside, first_done = state(), [threading.Event(), threading.Event()], threading.Event()

@@ -47,7 +47,7 @@ def test_predictions_are_legal_in_the_users_scheme(scheme, inner, order):
     X, noisy = random_corpus(0, 60, ["O", "B-creative-work", "I-creative-work", "B-x", "I-x"], longest=7)
     y = [write_spans(spans_of(row), len(row), scheme) for row in noisy]
     tagger = Tagger(order=order, epochs=2, vote=True, inner_scheme=inner).fit(X, y)
-    assert tagger.model_.task.schema.tagset.scheme == scheme
+    assert tagger.model_.problem.schema.tagset.scheme == scheme
     unseen = [draw.sample(words, len(words)) for words in X]
     for mode in ("averaged", "voted", "sampled", "last"):
         predicted = tagger.predict(unseen, mode)
@@ -94,7 +94,7 @@ def test_kbest(tagger, sample):
 
 def test_min_count_ignores_rare_features():
     tagger = Tagger(["word[0]"], min_count=2).fit([["a", "a", "b", "b", "c"]], [["x", "x", "y", "y", "z"]])
-    assert len(tagger.model_.task.inputs.sparse.vocabulary.keys) == 2
+    assert len(tagger.model_.problem.inputs.sparse.vocabulary.keys) == 2
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_damaged_model(tagger, tmp_path, pattern, damage, message):
 
 def test_other_folders_are_refused(tagger, tmp_path):
     tagger.save("model")
-    with pytest.raises(InputError, match="is for tagging"):
+    with pytest.raises(InputError, match="for tagging: open it with Tagger.load"):
         vptorch.Classifier.load("model")
     (tmp_path / "model.json").write_text("{}")
     with pytest.raises(InputError, match="another program"):

@@ -100,7 +100,7 @@ def test_warm_start_keeps_old_scores_and_learns_new_tags(sample, options):
     )
     tagger = Tagger(vote=True, **options).fit(*sample[:2])
     old = tagger.model_
-    task, _, carry = old.task.extended(text_of(*new), old.task.settings)
+    task, _, carry = old.problem.extended(text_of(*new), old.problem.settings)
     carried = clone(tagger)
     carried.model_ = type(old)(task, carry(old.averaged).contiguous())
     for before, after in zip(

@@ -36,20 +36,21 @@ def step_cost(X, y, batch_size=None):
     from vptorch.learner.capture import FixedSteps
     from vptorch.learner.learner import Learner
     from vptorch.learner.noise import permutation
-    from vptorch.tasks.settings import Settings
-    from vptorch.tasks.tagging import Tagging
+    from vptorch.learner.routes import Router
+    from vptorch.problems.tagging.problem import Tagging
+    from vptorch.problems.tagging.settings import TaggingSettings
 
-    task, corpus = Tagging.fit(text_of(X, y), Settings())
+    task, corpus = Tagging.fit(text_of(X, y), TaggingSettings())
     cpu, card, size = torch.device("cpu"), torch.device("cuda:0"), batch_size or task.default_batch_size(len(corpus))
     earlier = Learner(task.structure, task.rule(), False, 0, cpu)
     for examples in permutation(len(corpus), 0, cpu).split(size):
-        earlier.learn(corpus, examples)
+        Router(earlier).learn(corpus, examples, 0)
     task.to(card)
     learner = Learner(task.structure, task.rule(), False, 0, card)
     learner.load_state_dict(earlier.state_dict())
     examples = permutation(len(corpus), 1, cpu)[:size]
     tokens, examples = int(corpus.offsets.diff()[examples].sum()), examples.to(card)
-    steps, updates, apply = FixedSteps(learner, corpus.to(card), graphs=False), [], learner.apply
+    steps, updates, apply = FixedSteps(learner, corpus.to(card), graphs=False, fused=True), [], learner.apply
     steps.learn(examples[:1], corpus.longest)  # the checks at first use are no part of a step
     steps._buffers[size] = torch.empty_like(examples), examples.new_zeros(size + 1)
     learner.apply = lambda update, votes: updates.append(update) or apply(update, votes)

@@ -15,8 +15,8 @@ from vptorch.ops.chain import fused_triton, partition_triton, viterbi_torch, vit
 from vptorch.ops.matrices import Update
 from vptorch.ops.packing import offsets_of
 from vptorch.ops.step import step
-from vptorch.tasks.base import task_named
-from vptorch.tasks.settings import Settings
+from vptorch.problems.registry import problem_named
+from vptorch.problems.tagging.settings import TaggingSettings
 
 SHAPES = [(1, 1, False), (3, 1, False), (17, 1, False), (40, 1, False), (100, 1, False), (150, 1, False)]
 SHAPES += [(601, 1, False), (3, 2, True), (12, 2, False), (45, 2, False)]
@@ -100,14 +100,14 @@ def test_step_kernel_equals_definition(damping, dtype, recorded):
     ],
 )
 def test_fused_update_equals_definition(tags, options):
-    task, corpus = task_named("tagging").fit(text_of(*random_corpus(0, 200, tags, 5)), Settings(**options))
+    task, corpus = problem_named("tagging").fit(text_of(*random_corpus(0, 200, tags, 5)), TaggingSettings(**options))
     chain, examples, dropout = task.structure, torch.tensor([7, 3, 9, 4, 12, 5]), Dropout(0.3, 0, "cpu")
     weights = torch.randint(-3, 4, chain.shape, generator=torch.Generator().manual_seed(0)).float()
     weights[[0, chain.features]] = 0
     first_draw = torch.tensor(len(dropout.cycle) - 50)
     batch = corpus[examples]
     batch = batch.reading(batch.inputs.dropped_out(dropout.noise(first_draw)))
-    gold, predicted = chain.contrast(*chain.score(weights, batch), batch, 2.0)
+    gold, predicted = chain.cost_augmented_decode(*chain.score(weights, batch), batch, 2.0)
     expected = chain.direction(batch, gold, predicted)
 
     source, offsets = (corpus.inputs.ids, corpus.offsets, corpus.targets), offsets_of(corpus.offsets.diff()[examples])

@@ -15,8 +15,7 @@ from vptorch.learner.capture import FixedSteps
 from vptorch.learner.learner import Learner
 from vptorch.ops import step_triton, trust
 from vptorch.ops.chain import fused_triton, partition_triton, viterbi_triton
-from vptorch.tasks.base import task_named
-from vptorch.tasks.settings import Settings
+from vptorch.problems.registry import problem_named
 
 X, Y = random_corpus(0, 8, ["O", "B-x", "I-x", "B-y"], 3)
 REGULAR = {name: PROBLEMS[name] for name in ("crossed pairs", "parts", "dense classes", "graded ranking")} | {
@@ -30,7 +29,7 @@ FRACTIONAL = ("dense classes", "graded ranking", "vectors")  # sums of their fea
 
 def prepared(problem, device, vote=True):
     name, examples, options = REGULAR[problem]
-    task, corpus = task_named(name).fit(examples, Settings(**options))
+    task, corpus = problem_named(name).fit(examples, problem_named(name).settings_class(**options))
     task.to(device)
     return Learner(task.structure, task.rule(), vote, 0, device), corpus.to(device), corpus.offsets.diff()
 

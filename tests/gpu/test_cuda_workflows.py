@@ -14,7 +14,7 @@ from scipy import sparse
 
 import vptorch
 from vptorch.data.sentences import text_of
-from vptorch.tasks.settings import MODES
+from vptorch.problems.settings import MODES
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
 X, Y = random_corpus(0, 6, ["O", "B-x", "I-x"], 3)

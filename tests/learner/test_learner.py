@@ -14,14 +14,16 @@ from vptorch.learner import voting
 from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner
 from vptorch.learner.noise import Dropout
+from vptorch.learner.routes import Router
 from vptorch.ops.matrices import Dense, Update
 from vptorch.ops.step import step
-from vptorch.structures.classification import Classes
-from vptorch.structures.ranking import Candidates
-from vptorch.tasks.base import task_named
-from vptorch.tasks.model import Model
-from vptorch.tasks.saving import load_model, save_model
-from vptorch.tasks.settings import MODES, Settings
+from vptorch.problems.classification.structure import Classes
+from vptorch.problems.perceptron_model import PerceptronModel
+from vptorch.problems.ranking.structure import Candidates
+from vptorch.problems.registry import problem_named
+from vptorch.problems.saving import load_model, save_model
+from vptorch.problems.settings import MODES
+from vptorch.problems.tagging.settings import TaggingSettings
 
 CPU = torch.device("cpu")
 
@@ -31,15 +33,17 @@ class Run:
 
     def __init__(self, problem, rule):
         name, self.examples, options = PROBLEMS[problem]
-        self.task, self.corpus = task_named(name).fit(self.examples, Settings(rule=rule, vote=True, **options))
-        self.structure = self.task.structure
-        self.learner = Learner(self.structure, self.task.rule(), True, 0, CPU)
+        self.problem, self.corpus = problem_named(name).fit(
+            self.examples, problem_named(name).settings_class(rule=rule, vote=True, **options)
+        )
+        self.structure = self.problem.structure
+        self.learner = Learner(self.structure, self.problem.rule(), True, 0, CPU)
         self.copies, self.votes = [], []
         for batch in torch.arange(len(self.corpus)).split(4) * 3:
-            self.learner.learn(self.corpus, batch)
+            Router(self.learner).learn(self.corpus, batch, 0)
             self.copies.append(self.learner.weights.clone())
-            self.votes.append(len(batch) * (len(self.copies) + 1 if self.task.rule().damping else 1))
-        self.model = Model.of(self.task, self.learner)
+            self.votes.append(len(batch) * (len(self.copies) + 1 if self.problem.rule().damping else 1))
+        self.model = PerceptronModel.of(self.problem, self.learner)
 
     def decode(self, weights):
         return self.structure.decode(*self.structure.score(weights, self.corpus), self.corpus)
@@ -59,11 +63,11 @@ def test_lazy_average_equals_average_of_copies(trained):
 @pytest.mark.parametrize("block", [1, 3000, 1 << 23])
 def test_votes_equal_naive_votes(trained, block, monkeypatch):
     monkeypatch.setattr(voting, "BLOCK_NUMBERS", block)
-    tally = voting.tally(trained.structure, trained.model.history, trained.corpus)
+    tally = voting.count_votes(trained.structure, trained.model.history, trained.corpus)
     expected = torch.zeros_like(tally)
     for copy, votes in zip(trained.copies, trained.votes, strict=True):
         outputs = trained.decode(copy)
-        if trained.task.name != "ranking":
+        if trained.problem.name != "ranking":
             expected[torch.arange(len(outputs)), outputs] += votes
             continue
         for rows in torch.arange(len(outputs)).tensor_split(trained.corpus.offsets[1:-1]):
@@ -85,7 +89,7 @@ def test_sampling_follows_survival(trained):
 
 
 def test_capped_vote_uses_real_hypotheses(trained):
-    history = trained.model.history.thinned(3)
+    history = trained.model.history.subsampled(3)
     assert len(history) == 3
     assert history.votes.sum() == pytest.approx(sum(trained.votes))
     for number in range(3):
@@ -95,10 +99,10 @@ def test_capped_vote_uses_real_hypotheses(trained):
 
 def test_prediction_scores_at_least_as_high_as_gold(trained):
     weights, corpus, structure = trained.copies[0], trained.corpus, trained.structure
-    gold, predicted = structure.contrast(*structure.score(weights, corpus), corpus, 0.0)
+    gold, predicted = structure.cost_augmented_decode(*structure.score(weights, corpus), corpus, 0.0)
     cells, values = structure.direction(corpus, gold, predicted)
     # A kernel's coefficients are no coordinates: its inner product goes through the scores of the stored examples.
-    coordinates = structure.score(weights, corpus)[0] if trained.task.online else weights
+    coordinates = structure.score(weights, corpus)[0] if trained.problem.dual else weights
     assert weights.any()
     assert values.any()
     assert coordinates.flatten()[cells] @ values.to(coordinates.dtype) <= 1e-4
@@ -119,7 +123,7 @@ def test_saved_model_predicts_alike_in_every_mode(trained, tmp_path):
     "tags", [["O", "B-x", "I-x", "B-y", "I-y"], list("abcdefghijklmnopqrs"), ["a|b", "a|c", "b|c|d", *"efg"]]
 )
 def test_chain_kernels_equal_definition(order, tags):
-    task, corpus = task_named("tagging").fit(text_of(*random_corpus(0, 900, tags, 9)), Settings(order=order))
+    task, corpus = problem_named("tagging").fit(text_of(*random_corpus(0, 900, tags, 9)), TaggingSettings(order=order))
     check_kernels(task.structure, corpus, noisy=order == 1)
 
 
@@ -140,10 +144,10 @@ def check_kernels(structure, corpus, noisy=False, tolerance=0):
     weights[[0, structure.features % len(weights)]] = 0
     assert torch.equal(structure.predict(weights, corpus), structure.decode(*structure.score(weights, corpus), corpus))
     for examples in (torch.randperm(len(corpus), generator=draw), torch.tensor([2]), torch.arange(0)):
-        wrong, *update = structure.lesson(weights, corpus, 2.0, noise if noisy else None)(examples.numpy())
+        wrong, *update = structure.fused_update(weights, corpus, 2.0, noise if noisy else None)(examples.numpy())
         batch = corpus[examples]
         batch = batch.reading(batch.inputs.dropped_out(noise)) if noisy else batch
-        gold, predicted = structure.contrast(*structure.score(weights, batch), batch, 2.0)
+        gold, predicted = structure.cost_augmented_decode(*structure.score(weights, batch), batch, 2.0)
         assert wrong == (gold != predicted).sum()
         updates = map(torch.from_numpy, update), structure.direction(batch, gold, predicted)
         totals = (torch.zeros(weights.numel()).index_add_(0, *update) for update in updates)
@@ -170,7 +174,7 @@ def test_classic_tagger_is_the_naive_perceptron(order, tags):
     tagger = vptorch.Tagger(TEMPLATES, order, "classic", 3, 1, vote=True, shuffle=False).fit(X, y)
     model, last = tagger.model_, naive.copies[-1]
 
-    rows = model.task.inputs.sparse(text_of(X)).ids.tolist()
+    rows = model.problem.inputs.sparse(text_of(X)).ids.tolist()
     inputs = [(word, before) for words in X for word, before in zip(words, [None, *words], strict=False)]
     for (word_row, before_row), (word, before) in zip(rows, inputs, strict=True):
         for row, feature in ((word_row, ("word", word)), (before_row, ("previous word", before))):
@@ -188,7 +192,7 @@ def test_classic_tagger_is_the_naive_perceptron(order, tags):
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 @pytest.mark.parametrize("density", [1, 0.08])
 def test_classic_classifier_is_freund_and_schapires(kernel, density, monkeypatch):
-    monkeypatch.setattr("vptorch.tasks.classification.KERNEL_BLOCK", 16)
+    monkeypatch.setattr("vptorch.problems.classification.problem.KERNEL_BLOCK", 16)
     examples = vectors(density)
     X, y = examples.features.toarray(), examples.targets
     distances = ((X[:, None] - X) ** 2).sum(2)

@@ -9,8 +9,9 @@ from oracles import random_corpus
 import vptorch
 from vptorch.ops import step
 from vptorch.ops.chain import fused_numba, viterbi_numba
-from vptorch.structures import classification, ranking
-from vptorch.tasks.settings import MODES
+from vptorch.problems.classification import structure as classification
+from vptorch.problems.ranking import structure as ranking
+from vptorch.problems.settings import MODES
 
 X, Y = random_corpus(0, 60, ["O", "B-x", "I-x", "B-y"], 7)
 POINTS = np.random.default_rng(0).integers(-2, 3, (60, 4)).astype(float)

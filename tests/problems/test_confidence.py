@@ -11,7 +11,7 @@ import vptorch
 from vptorch import InputError, Tagger
 from vptorch.data.sentences import text_of
 from vptorch.ops.chain.kbest import kbest_beams
-from vptorch.tasks.model import Model
+from vptorch.problems.perceptron_model import PerceptronModel
 
 VARIANTS = {
     "first": {},
@@ -44,13 +44,15 @@ def legal_paths(length, scheme):
 
 def enumerated(tagger, words, scheme, inner):
     """The score of every legal tag sequence, summed step by step."""
-    task, weights = tagger.model_.task, tagger.model_.averaged
+    task, weights = tagger.model_.problem, tagger.model_.averaged
     batch, chain = task.encode(text_of([words])), task.structure
     emissions, steps, start, end = (part.tolist() for part in chain.lattice(*chain.score(weights, batch), batch))
     scores = {}
     for tags in legal_paths(len(words), scheme):
         path = [task.schema.tagset.states.index(tag) for tag in write_spans(spans_of(tags), len(tags), inner)]
-        states = list(itertools.accumulate(path, lambda state, tag: (state * chain.tags + tag) % chain.states))
+        states = list(
+            itertools.accumulate(path, lambda state, tag: (state * chain.layout.tags + tag) % chain.layout.states)
+        )
         total = start[states[0]] + end[states[-1]] + sum(steps[a][b] for a, b in zip(states, path[1:], strict=False))
         scores[tags] = total + sum(row[state % len(row)] for row, state in zip(emissions, states, strict=True))
     return scores
@@ -82,8 +84,8 @@ def test_margins_equal_enumeration(scheme, inner, variant):
 @every_model
 def test_vote_shares_count_the_hypotheses_that_write_the_voted_tag(scheme, inner, variant):
     tagger = trained(scheme, inner, variant)
-    task, history = tagger.model_.task, tagger.model_.history
-    voters = [Model(task, history.hypothesis(number, task.structure.shape)) for number in range(len(history))]
+    task, history = tagger.model_.problem, tagger.model_.history
+    voters = [PerceptronModel(task, history.hypothesis(number, task.structure.shape)) for number in range(len(history))]
     ballots = [list(itertools.chain(*voter.predict(text_of(SENTENCES)))) for voter in voters]
     expected = [
         sum(votes for ballot, votes in zip(ballots, history.votes.tolist(), strict=True) if ballot[at] == tag)

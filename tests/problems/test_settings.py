@@ -9,9 +9,8 @@ from helpers import POINTS, RELEASED, fitted
 from sklearn.model_selection import GridSearchCV
 
 from vptorch import Classifier, InputError, Tagger
-from vptorch.tasks.gradient import GradientSettings
-from vptorch.tasks.settings import Settings
-from vptorch.training import GradientModule, PerceptronModule
+from vptorch.problems.tagging.settings import GradientSettings
+from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
 X, Y = [["Ada", "sings"], ["hear", "Bo"]], [["B-PER", "O"], ["O", "B-PER"]]
 
@@ -81,7 +80,9 @@ def test_a_search_may_mix_kernels_with_their_settings():
 def test_tagging_settings_in_other_tasks(task):
     for options in ({"order": 2}, {"features": ["word[0]"]}, {"min_count": 2}, {"transforms": {"size": len}}):
         with pytest.raises(InputError, match=f"has no effect in {task}; it is for tagging"):
-            Settings(**options).check_effective(task)
+            fitted(
+                PerceptronModule(**options), TaggingDataModule.from_examples((POINTS, [0, 1] * 3, [0] * 6), task=task)
+            )
 
 
 def edited(name, path, value):

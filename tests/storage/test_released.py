@@ -16,7 +16,7 @@ from helpers import POINTS, RELEASED, fitted
 
 import vptorch
 from vptorch.data.sentences import text_of
-from vptorch.tasks.folder import VERSION
+from vptorch.storage.folder import VERSION
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
 X = [["Ada", "Lee", "sang", "in", "Αθήνα"], ["hear", "B-52", "in", "東京"]]
@@ -68,8 +68,8 @@ def test_checkpoints_resume_with_the_templates_that_their_preset_had(version, ki
     before, resumed = kind.load_from_checkpoint(path), fitted(kind(), data(), path, max_epochs=20)
     assert resumed.model().predict(text_of(X)) == Y
     assert (
-        resumed.model().task.encode(text_of(X)).inputs.ids.tolist()
-        == before.model().task.encode(text_of(X)).inputs.ids.tolist()
+        resumed.model().problem.encode(text_of(X)).inputs.ids.tolist()
+        == before.model().problem.encode(text_of(X)).inputs.ids.tolist()
     )
     with pytest.raises(vptorch.InputError, match="other data"):
         fitted(kind(), TaggingDataModule.from_examples(text_of(X[::-1], Y[::-1])), path, max_epochs=20)

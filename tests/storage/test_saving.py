@@ -15,7 +15,7 @@ import torch
 from helpers import GRADES, QID, RELEASED, X, Y, fitted, trainer
 
 from vptorch import Classifier, InputError, Ranker, Tagger
-from vptorch.tasks.saving import load_model
+from vptorch.problems.saving import load_model
 from vptorch.training import PerceptronDataModule, PerceptronModule
 from vptorch.training.checkpoints import AtomicCheckpoints
 

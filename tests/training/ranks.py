@@ -17,5 +17,5 @@ if __name__ == "__main__":
             accelerator="cpu", devices=int(sys.argv[3]), max_epochs=3, logger=False, enable_checkpointing=False
         )
         trainer.fit(module, data)
-        counted = module._evaluations["val"][1].total
+        counted = trainer.val_dataloaders.metric.total
         torch.save((module.state_dict(), module.figures, counted), f"{name}-{sys.argv[3]}-{trainer.global_rank}.pt")

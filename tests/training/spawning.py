@@ -33,7 +33,7 @@ def trained(module, **options):
 def weights(module):
     if isinstance(module, PerceptronModule):
         return module.model().averaged
-    return module.model().task.state_dict()
+    return module.model().problem.state_dict()
 
 
 if __name__ == "__main__":

@@ -100,4 +100,4 @@ def test_low_precision_is_refused(precision):
 
 def test_seed_everything_sets_the_seed():
     seed_everything(5)
-    assert (PerceptronModule().settings.seed, PerceptronModule(seed=1).settings.seed) == (5, 1)
+    assert (PerceptronModule().options["seed"], PerceptronModule(seed=1).options["seed"]) == (5, 1)

@@ -16,7 +16,7 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 
 from vptorch import InputError, Tagger
 from vptorch.data import formats
-from vptorch.training import PerceptronModule, datamodule
+from vptorch.training import PerceptronModule
 
 
 def test_ranks_stay_identical_and_equal_one_process():
@@ -24,7 +24,10 @@ def test_ranks_stay_identical_and_equal_one_process():
     python(Path(__file__).with_name("ranks.py"), SAMPLE / "train.txt", "validation", 3)
     for name in ("gradient", "perceptron"):
         states, figures, counted = zip(*(torch.load(f"{name}-3-{rank}.pt") for rank in range(3)), strict=True)
-        weights = [state["_extra_state"]["learner"] if name == "perceptron" else state for state in states]
+        weights = [
+            state["_extra_state"]["learner"] if name == "perceptron" else state | {"_extra_state": 0}
+            for state in states
+        ]
         torch.testing.assert_close(weights[1:], weights[:-1], rtol=0, atol=0)
         assert figures[0] == figures[1] == figures[2]
         assert sorted(counted) == [0, 1, 2]
@@ -69,7 +72,7 @@ def test_two_nodes(sample):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(formats, "PAGE_TOKENS", 50)
-    monkeypatch.setattr(datamodule, "PIECE_TOKENS", 200)
+    monkeypatch.setattr("vptorch.problems.tagging.splits.PIECE_TOKENS", 200)
     monkeypatch.setattr("vptorch.features.sketch.SKETCH_BITS", 12)  # so that features share counters
     monkeypatch.setattr("vptorch.data.formats.records.RECORDS_PER_PAGE", 7)
 
@@ -86,8 +89,8 @@ def test_streaming_equals_training_in_memory(options, sample):
             PerceptronModule(dropout=0, **options), data(batch_size=1, shuffle=False, **source), max_epochs=2
         )
         module.save("model")
-        found.append((module.task.structure.shape, Tagger.load("model").predict_kbest(sample[2], 1, "last")))
-    assert len(module._corpus.sizes) > 2
+        found.append((module.problem.structure.shape, Tagger.load("model").predict_kbest(sample[2], 1, "last")))
+    assert len(module.trainer.train_dataloader.corpus.sizes) > 2
     assert found[0] == found[1] == found[2]
     assert os.listdir() == ["model"]
 

@@ -5,13 +5,16 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
+
+from vptorch.errors import InputError
 
 SHIPPED = Path(__file__).parents[1]  # an installed package holds configs/ itself
 
 
 def config_path(path: str) -> str:
-    """`configs/NAME.yaml` means the installed copy where there is no such file."""
+    """Return the file of a config. `configs/NAME.yaml` means the installed copy where there is no such file."""
     shipped = path.startswith("configs/") and not Path(path).exists()
     return next((str(root / path) for root in (SHIPPED, SHIPPED.parent) if shipped and (root / path).is_file()), path)
 
@@ -32,7 +35,7 @@ def add_reader_options(parser: ArgumentParser) -> None:
 
 
 def reader_of(options: Any, **more: Any) -> Any:
-    """The `Reader` that the options of `add_reader_options` describe, with `more` hints."""
+    """Return the `Reader` that the options of `add_reader_options` describe, with `more` hints."""
     from vptorch.data.reading import Reader
     from vptorch.data.sniffing.head import Hints
 
@@ -65,12 +68,12 @@ def print_analysis(options: Any, result: dict[str, Any], summary: str, columns: 
 
 
 def printable(value: Any) -> str:
-    """Users' text on one line, with no characters that a terminal would act on."""
+    """Return users' text on one line, with no characters that a terminal would act on."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:
-    """The first column flush left, the others flush right."""
+    """Return rows as text, with the first column flush left and the others flush right."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
@@ -78,11 +81,36 @@ def table(rows: Sequence[Sequence[Any]]) -> str:
     )
 
 
-def figures_line(split: str, figures: dict[str, float]) -> str:
-    """Ranking figures are fractions by custom, and the others percentages."""
+def figures_line(split: str, figures: dict[str, float], percentages: bool = True) -> str:
     names = {"f1": "F1", "map": "MAP", "mrr": "MRR", "ndcg": "NDCG@10"}
     cells = [
-        f"{names.get(name, name)} {f'{value:.4f}' if 'map' in figures else f'{100 * value:.2f}'}"
+        f"{names.get(name, name)} {100 * value:.2f}" if percentages else f"{names.get(name, name)} {value:.4f}"
         for name, value in figures.items()
     ]
     return f"{split:<12}{'   '.join(cells)}"
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument("model", help="a model folder")
+    parser.add_argument(
+        "--structure", metavar="MODULE.CLASS", help="the class of a model that has a structure of yours"
+    )
+
+
+def model_of(options: Any) -> Any:
+    """Return the model that the options of `add_model_options` name."""
+    from vptorch.problems.saving import load_model
+
+    if options.structure is None:
+        return load_model(options.model)
+    allow_local_imports()
+    try:
+        structure = resolve_name(options.structure)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import --structure {options.structure}: {error}") from None
+    return load_model(options.model, structure=structure)
+
+
+def allow_local_imports() -> None:
+    """Let the user name a class in the working folder. That comes last, so it hides no installed package."""
+    sys.path.append(str(Path.cwd()))

@@ -19,8 +19,8 @@ from vptorch.learner.trial import check_fused_update
 from vptorch.ops.chain import selfcheck
 from vptorch.ops.selfcheck import check_step
 from vptorch.ops.trust import fault_in
-from vptorch.tasks.settings import Settings
-from vptorch.tasks.tagging import Tagging
+from vptorch.problems.tagging.problem import Tagging
+from vptorch.problems.tagging.settings import TaggingSettings
 from vptorch.training.datamodule import SAMPLE
 
 LIBRARIES = ("torch", "triton", "pytorch-lightning", "numba", "numpy")
@@ -99,16 +99,16 @@ def _checks(device: torch.device) -> Iterator[Finding]:
         yield (finding := _checked(subject, *checks))
         sound = sound and finding.sound
     if sound:
-        yield _checked("CUDA graphs", partial(check_replays, learner, corpus))
+        yield _checked("CUDA graphs", partial(check_replays, learner, corpus, fused=True))
     else:
         yield Finding("CUDA graphs", "not checked, since they need the kernels")
 
 
 def _sample_learner(device: torch.device) -> tuple[Learner, Batch]:
-    task, corpus = Tagging.fit(text_of(*vptorch.read_conll(SAMPLE / "train.txt")), Settings())
+    problem, corpus = Tagging.fit(text_of(*vptorch.read_conll(SAMPLE / "train.txt")), TaggingSettings())
     assert isinstance(corpus, Batch)
-    task.to(device)
-    return Learner(task.structure, task.rule(), False, 0, device), corpus.to(device)
+    problem.to(device)
+    return Learner(problem.structure, problem.rule(), False, 0, device), corpus.to(device)
 
 
 def _timings(device: torch.device) -> Iterator[Finding]:

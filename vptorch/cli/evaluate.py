@@ -1,6 +1,5 @@
 """`vptorch validate` and `vptorch test`: score a saved model."""
 
-from itertools import chain
 from typing import Any
 
 from vptorch.cli.common import answer_help, figures_line, print_analysis
@@ -25,36 +24,29 @@ def main(arguments: list[str], name: str = "test") -> None:
     split = "test" if name == "test" else "validation"
     arguments = answer_help(arguments, HELP.format(name=name, option=f"--data.{split} FILE"))
     from vptorch.cli.lightning import Command
-    from vptorch.training import PerceptronModule
     from vptorch.training.quiet import hushed
 
     with hushed():
         command = Command(name, arguments)
         if (module := command.saved) is None:
             raise InputError(f"name the model first: vptorch {name} MODEL, or give --ckpt_path CHECKPOINT")
-        module.mode, module.max_voters, data = command.model.mode, command.model.max_voters, command.datamodule
-        if isinstance(module, PerceptronModule):
-            module.backend = command.model.backend
-        schema = getattr(module.model().task, "schema", None)
-        data.follow(module)
+        given, data = command.model, command.datamodule
+        module.mode, module.max_voters, module.backend = given.mode, given.max_voters, given.backend
+        module.direct(data)
         examples = data.required(split)
         getattr(command.trainer, name)(module, datamodule=data, verbose=False)
     if command.trainer.is_global_zero:
-        _report(command.config, split, module, examples, schema)
+        _report(command.config, split, module, examples)
 
 
-def _report(options: Any, split: str, module: Any, examples: Any, schema: Any) -> None:
-    from vptorch.data.text import Column
-    from vptorch.metrics.analysis import analyse
-
-    result, columns = dict(module.figures), list[Any]()
-    if "map" in result and (options.confusion or options.errors):
-        raise InputError("a ranker predicts no labels, so it has no confusion table or list of errors")
-    if options.confusion or options.errors or (options.json and schema):
-        predicted = module.model().predict(examples, module.mode, module.max_voters)
-        if schema is None:
-            columns = [None, *(Column.of(map(str, labels.tolist())) for labels in (examples.targets, predicted))]
-        else:
-            columns = [next(iter(examples.columns), None), examples.tags, Column.of(chain(*predicted))]
-            result |= analyse(examples.tags, columns[2], examples.offsets, scheme=schema.tagset.scheme)
-    print_analysis(options, result, figures_line(split, module.figures), columns)
+def _report(options: Any, split: str, module: Any, examples: Any) -> None:
+    problem, result, columns = module.problem, dict(module.figures), ()
+    if options.confusion or options.errors or options.json:
+        analysis = problem.analysis(examples, module.model().predict(examples, module.mode, module.max_voters))
+        if analysis is not None:
+            result, columns = result | analysis.figures, analysis[:3]
+        elif options.confusion or options.errors:
+            raise InputError(
+                f"a {problem.task} model predicts no labels, so it has no confusion table or list of errors"
+            )
+    print_analysis(options, result, figures_line(split, module.figures, problem.percentages), columns)

@@ -16,6 +16,7 @@ Train a model, save it, and report its scores. Any option can also stand in a YA
   --model.features SPEC      auto, sha-pereira, ratnaparkhi, mentions, a list of these and templates, or a CRF++ file
   --model.order N            1 or 2
   --model.vote true          keep the history that the voted mode needs
+  --model.structure CLASS    a problem of your own, as MODULE.CLASS
   --trainer.max_epochs N     10 by default
   --trainer.devices N        a GPU is used if there is one
   --learner gradient         a neural tagger or a linear CRF, in place of the perceptron
@@ -30,14 +31,12 @@ examples:
 
 def main(arguments: list[str]) -> None:
     arguments = answer_help(arguments, HELP)
-    from vptorch.cli.lightning import Command, open_module, train
-    from vptorch.cli.summary import DataSummary
+    from vptorch.cli.lightning import Command, DataSummary, train
     from vptorch.training.quiet import hushed
 
     with hushed():
         command = Command("fit", arguments)
-        command.trainer.callbacks.append(DataSummary())  # type: ignore[attr-defined]
-        module, seconds = train(command)
+        module, seconds = train(command, DataSummary())
     config, data, trained = command.config, command.datamodule, command.model
     if not command.trainer.is_global_zero:
         return
@@ -45,17 +44,19 @@ def main(arguments: list[str]) -> None:
     if config.output:
         module.save(config.output, config.prune, config.max_bytes)
         if pruned:
-            module = open_module(config.output)  # the scores are those of the pruned model
+            module = command.open_module(config.output)  # the scores are those of the pruned model
 
-    model, items = module.model().to(command.trainer.strategy.root_device), trained.items_seen
+    model, factors = module.model().to(command.trainer.strategy.root_device), trained.factors_seen
     mode, max_voters = ("averaged", None) if pruned else (trained.mode, trained.max_voters)
     splits = [split for split in ("validation", "test") if data.examples(split) is not None]
-    if not splits and not data.stream and data.unknown is None:
+    if not splits and not data.options.stream and data.options.unknown is None:
         splits = ["train"]
     for split in splits:
-        print(figures_line(split, model.evaluate(data.examples(split), mode, max_voters)))
-    unit = model.task.unit
-    speed = f" for {items:,} {unit}: {items / seconds:,.0f} {unit}/s" if items else ""  # spawned ranks keep their count
+        print(figures_line(split, model.evaluate(data.examples(split), mode, max_voters), model.problem.percentages))
+    unit = model.problem.unit
+    speed = (
+        f" for {factors:,} {unit}: {factors / seconds:,.0f} {unit}/s" if factors else ""
+    )  # spawned ranks keep their count
     print(f"{'time':<12}{seconds:.2f} s{speed}")
     if (best := command.trainer.checkpoint_callback) is not None and getattr(best, "monitor", None):
         print(f"{'weights':<12}the best by {best.monitor}, from {best.best_model_path}")  # type: ignore[attr-defined]

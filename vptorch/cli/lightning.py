@@ -1,31 +1,36 @@
 """What `fit`, `validate` and `test` share: LightningCLI with this project's defaults."""
 
+import inspect
 import os
 import sys
 import time
 import warnings
 from argparse import ArgumentParser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
 from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
-from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from vptorch.cli.common import add_analysis_options, config_path
+from vptorch.cli.common import add_analysis_options, allow_local_imports, config_path, printable
 from vptorch.data.writing import obstacle
 from vptorch.errors import InputError, check_choice
-from vptorch.tasks.folder import check_writable
-from vptorch.tasks.model import Model
-from vptorch.tasks.saving import load_model
-from vptorch.tasks.settings import check_same
+from vptorch.problems.registry import problem_named, problems_of
+from vptorch.problems.saving import load_model
+from vptorch.problems.settings import check_same
+from vptorch.storage.folder import check_writable, opening, read_folder
 from vptorch.training import GradientModule, PerceptronDataModule, PerceptronModule
-from vptorch.training.checkpoints import AtomicCheckpoints, OccasionalCheckpoint, learner_of, newest_checkpoint
+from vptorch.training.checkpoints import AtomicCheckpoints, OccasionalCheckpoint, newest_checkpoint, saved_state
+from vptorch.training.internals import add_callback
 
 EPOCHS = 10
 LOGS = "lightning_logs"  # where Lightning's default logger writes, in the working folder
@@ -46,20 +51,28 @@ class SaveConfig(SaveConfigCallback):
             super().setup(trainer, module, stage)
 
 
-class Command(LightningCLI):
-    """Builds the trainer, module and data module from options and configs; the commands run them.
+class DataSummary(Callback):
+    """Prints how the training data was read."""
 
-    `saved` is the module of the checkpoint or model folder that the command names, if any.
-    """
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        if trainer.is_global_zero:
+            for title, line in module.problem.summary(trainer.datamodule.examples("train")).items():
+                print(f"{title:<12}{printable(line)}", flush=True)
+
+
+class Command(LightningCLI):
+    """Builds the trainer, module and data module from options and configs; the commands run them."""
 
     def __init__(self, name: str, arguments: list[str]) -> None:
         self.name = name
         self.arguments = [
             equals.join([option, config_path(path)]) for option, equals, path in (x.rpartition("=") for x in arguments)
         ]
-        learner, self.saved = self._look_ahead()
+        self.learner, self.source = self._look_ahead()
+        self.saved_options = {} if self.source is None else _saved_options(self.source)
+        self.learner = self.saved_options.get("learner", self.learner)
         super().__init__(
-            LEARNERS[learner] if self.saved is None else type(self.saved),
+            LEARNERS[self.learner],
             PerceptronDataModule,
             save_config_callback=SaveConfig,
             trainer_defaults={
@@ -79,8 +92,8 @@ class Command(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
-    def _look_ahead(self) -> tuple[str, Any]:
-        """The module's class decides which options there are, so it is found first."""
+    def _look_ahead(self) -> tuple[str, str | None]:
+        """Return the learner, and any checkpoint or model folder that is named. They decide the other options."""
         parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument("-c", "--config", action="append", default=[], nargs="?")
         for option in ("learner", "ckpt_path", "output"):
@@ -92,13 +105,28 @@ class Command(LightningCLI):
                 found |= yaml.safe_load(path if path.startswith("{") else Path(path).read_bytes())
         found |= {name: value for name, value in given.items() if value}
         check_choice("learner", learner := found.get("learner", "perceptron"), LEARNERS)
+        if "structure" in str(found.get("model")) or any(x.startswith("--model.structure") for x in self.arguments):
+            allow_local_imports()
         source = found.get("ckpt_path")
         if self.name != "fit":
             named = self.arguments and not self.arguments[0].startswith("-")
             source = self.arguments.pop(0) if named else source or found.get("output")
         if source is None or (source == "last" and self.name == "fit"):
             return learner, None
-        return learner, open_module(str(source))
+        return learner, str(source)
+
+    @cached_property
+    def saved(self) -> Any:
+        """The module of the checkpoint or model folder that the command names, if any."""
+        return None if self.source is None else self.open_module(self.source)
+
+    def open_module(self, source: str) -> Any:
+        """Return the module in a checkpoint or a model folder, with whatever code the command's options give."""
+        kind, code = LEARNERS[self.learner], self.model.code
+        if not Path(source).is_file():
+            return kind.from_model(load_model(source, **code))
+        with _opening_checkpoint(source):
+            return kind.load_from_checkpoint(source, map_location="cpu", weights_only=True, **code)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -108,18 +136,20 @@ class Command(LightningCLI):
         parser.add_argument("--ckpt_path", help='A checkpoint to resume from or to score; fit also takes "last".')
         parser.add_argument("--prune", type=float | None, help="Save only averaged weights of at least this size.")
         parser.add_argument("--max_bytes", type=int | None, help="Leave out the smallest weights until the model fits.")
+        listed = set(inspect.signature(LEARNERS[self.learner]).parameters)
+        for kind in problems_of(self.learner).values():
+            for field in fields(kind.settings_class):
+                if field.name not in listed:
+                    parser.add_argument(f"--model.{field.name}", type=field.type, default=field.default)
+                    listed.add(field.name)
         if self.name != "fit":
             add_analysis_options(parser)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """A saved model supplies the defaults, and a setting that contradicts it is an error."""
-        settings = {} if self.saved is None else self.saved.settings.saved()
-        saved = {f"model.{name}": value for name, value in settings.items()}
-        if isinstance(self.saved, PerceptronModule) and self.saved.task is not None:
-            saved["data.task"] = self.saved.task.name
-        parser.set_defaults(saved | ({"learner": "gradient"} if isinstance(self.saved, GradientModule) else {}))
+        parser.set_defaults(self.saved_options)
         self.config = parser.parse_args(self.arguments)
-        check_same({name: self.config[name] for name in saved}, saved)
+        check_same({name: self.config[name] for name in self.saved_options}, self.saved_options)
 
     def before_instantiate_classes(self) -> None:
         trainer = self.config.trainer
@@ -131,7 +161,7 @@ class Command(LightningCLI):
             check_writable(self.config.output)
             if trainer.default_root_dir is None and obstacle(LOGS):
                 trainer.default_root_dir = self.config.output
-        if self.name == "fit" and self.saved is not None and not Path(self.config.ckpt_path).is_file():
+        if self.name == "fit" and self.source is not None and not Path(self.source).is_file():
             raise InputError(
                 f"{self.config.ckpt_path} is a model folder, not a checkpoint; give it as --model.warm_start"
             )
@@ -155,7 +185,7 @@ class Command(LightningCLI):
 
 
 def _ignores_cluster(trainer: Any) -> bool:
-    """Whether a run on one node starts its own processes, since a cluster job's tasks are not those that it needs."""
+    """Return whether a run on one node starts its own processes, since it needs others than the cluster job's."""
     if trainer.num_nodes > 1:
         return False
     one_device = trainer.devices in (1, "1") or (isinstance(trainer.devices, list) and len(trainer.devices) == 1)
@@ -200,13 +230,14 @@ def _checkpoint_to_resume(command: Command) -> str | None:
     return str(newest)
 
 
-def train(command: Command) -> tuple[Any, float]:
+def train(command: Command, callback: Callback) -> tuple[Any, float]:
     """Fit a command's module. Returns the module to keep, the best one if a checkpoint monitors, and the seconds."""
     module, data = command.model, command.datamodule
     trainer: Any = command.trainer
     data.trainer = trainer
     _check_log_folders(trainer)
-    data.follow(command.saved or module)
+    add_callback(trainer, callback)
+    (command.saved or module).direct(data)
     data.required("train")
     for split in ("validation", "test"):  # a bad file stops the run before it starts
         data.examples(split)
@@ -219,21 +250,33 @@ def train(command: Command) -> tuple[Any, float]:
         raise InputError(f"trainer: {error}") from None
     seconds, best = time.perf_counter() - began, trainer.checkpoint_callback
     if best is not None and best.monitor and best.best_model_path and trainer.is_global_zero:
-        module = open_module(best.best_model_path)
+        module = command.open_module(best.best_model_path)
     return module, seconds
 
 
-def open_module(source: str) -> PerceptronModule | GradientModule:
-    """From a checkpoint or a model folder."""
-    if not Path(source).is_file():
-        if source.endswith(".ckpt"):
-            raise InputError(f"there is no checkpoint at {source}")
-        model: Any = load_model(source)
-        return PerceptronModule.from_model(model) if isinstance(model, Model) else GradientModule.from_model(model)
-    if (learner := learner_of(AtomicCheckpoints().load_checkpoint(source, weights_only=True))) is None:
-        raise InputError(f"cannot open the checkpoint {source}: it is not a vptorch checkpoint")
+def _saved_options(source: str) -> dict[str, Any]:
+    """Return the options that a checkpoint or a model folder settles."""
+    if Path(source).is_file():
+        checkpoint = AtomicCheckpoints().load_checkpoint(source, weights_only=True)
+        with _opening_checkpoint(source):
+            return _options_in(saved_state(checkpoint)["manifest"])
+    if source.endswith(".ckpt"):
+        raise InputError(f"there is no checkpoint at {source}")
+    manifest = read_folder(source)[0]
+    with opening(source):
+        return _options_in(manifest)
+
+
+def _options_in(manifest: dict[str, Any]) -> dict[str, Any]:
+    kind = problem_named(manifest["task"])
+    settings = kind.settings_class.of(manifest["settings"]).saved()
+    return {"learner": kind.learner, "data.task": kind.task} | {f"model.{name}": settings[name] for name in settings}
+
+
+@contextmanager
+def _opening_checkpoint(source: str) -> Iterator[None]:
     try:
-        return LEARNERS[learner].load_from_checkpoint(source, map_location="cpu", weights_only=True)
+        yield
     except Exception as error:  # torch raises many unrelated types
         cause = error if isinstance(error, InputError) else "it is damaged"
         raise InputError(f"cannot open the checkpoint {source}: {cause}") from None

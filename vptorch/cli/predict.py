@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser
 from dataclasses import fields
 
-from vptorch.cli.common import add_reader_options, reader_of
+from vptorch.cli.common import add_model_options, add_reader_options, model_of, reader_of
 
 
 def main(arguments: list[str]) -> None:
@@ -14,7 +14,7 @@ def main(arguments: list[str]) -> None:
         description="Write the input's lines with the prediction as a last column. CoNLL-U gets its tags in place.",
         epilog="example: vptorch predict my-model test.txt > tagged.txt",
     )
-    parser.add_argument("model", help="a model folder")
+    add_model_options(parser)
     parser.add_argument("file", nargs="?", default="-", help="with or without gold labels; standard input by default")
     parser.add_argument("--mode", default="averaged", choices=["averaged", "voted", "sampled", "last"])
     parser.add_argument("--max-voters", type=int, help="approximate the vote with at most this many hypotheses")
@@ -36,15 +36,13 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     from vptorch.ops.memory import torch_device
-    from vptorch.tasks.annotate import Wanted, annotate
-    from vptorch.tasks.model import Model
-    from vptorch.tasks.saving import load_model
+    from vptorch.problems.base import PredictOptions
 
-    model = load_model(options.model).to(torch_device(options.device)).using(options.backend)
-    if options.seed is not None and isinstance(model, Model):
-        model.generator.manual_seed(options.seed)
-    wanted = Wanted(**{field.name: getattr(options, field.name) for field in fields(Wanted)})
-    pieces = annotate(model, options.file, reader_of(options), wanted)
+    model = model_of(options).to(torch_device(options.device)).using(options.backend)
+    if options.seed is not None:
+        model.reseed(options.seed)
+    chosen = PredictOptions(**{field.name: getattr(options, field.name) for field in fields(PredictOptions)})
+    pieces = model.problem.annotate(model, options.file, reader_of(options), chosen)
     first = next(pieces, "")  # reading reports an unknown encoding
     writer = codecs.getwriter("utf-8" if options.jsonl else options.encoding)(sys.stdout.buffer, "backslashreplace")
     writer.write(first)

@@ -51,7 +51,7 @@ class Stopwatch(Callback):
 
 
 def tagging_speed(model: Any, text: Text) -> float:
-    """Tokens a second on the first sentences, warm, and with no cached vectors."""
+    """Return the tokens a second on the first sentences, warm, and with no cached vectors."""
     offsets = text.offsets[: max(2, int(text.offsets.searchsorted(SPEED_TOKENS)) + 1)]
     columns = [Column.of(column.cells()[: int(offsets[-1])]) for column in text.columns]
     part = Text(columns, offsets) if columns else replace(text, tags=None)
@@ -61,7 +61,7 @@ def tagging_speed(model: Any, text: Text) -> float:
 
 
 def peak_memory() -> int:
-    """The most bytes that this process has held."""
+    """Return the most bytes that this process has held."""
     try:
         import resource
     except ImportError:  # Windows, where psutil knows the peak
@@ -77,15 +77,14 @@ def main(folder: Path, arguments: list[str]) -> None:
         split = "test" if data.examples("test") is not None else "validation"
         if not isinstance(text := data.required(split), Text) or text.tags is None:
             raise InputError("compare takes tagging data")
-        command.trainer.callbacks.append(watch)  # type: ignore[attr-defined]
         began = time.perf_counter()
-        module, _ = train(command)
+        module, _ = train(command, watch)
     if not command.trainer.is_global_zero:
         return
     module.save(folder / "model")
     model = module.model().to(command.trainer.strategy.root_device)
     predicted = model.predict(text, command.model.mode)
-    tags, scheme = Column.of(chain(*predicted)), model.task.schema.tagset.scheme
+    tags, scheme = Column.of(chain(*predicted)), model.problem.schema.tagset.scheme
     result = {
         "split": split,
         "scores": analyse(text.tags, tags, text.offsets, scheme=scheme),

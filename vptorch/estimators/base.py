@@ -1,7 +1,6 @@
-"""What the three estimators share: training, devices, saving and loading."""
+"""What the estimators share: training, devices, saving and loading."""
 
-from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -11,21 +10,23 @@ from vptorch.errors import InputError, check_choice, check_count
 from vptorch.ops.memory import torch_device
 from vptorch.ops.operators import BACKENDS
 from vptorch.ops.state import isolated
-from vptorch.tasks.model import Model
-from vptorch.tasks.saving import load_model, save_model
-from vptorch.tasks.settings import Settings, plain
+from vptorch.problems.perceptron import PerceptronProblem
+from vptorch.problems.perceptron_model import AnyProblem, PerceptronModel
+from vptorch.problems.saving import load_model, save_model
+from vptorch.problems.settings import plain
 
 BATCHES_PER_STEP = 256  # nothing watches the steps, so few of them save Lightning's overhead
+PATIENCE = 3
 
 
-class Estimator(BaseEstimator):
-    _task: ClassVar[str]
+class Estimator(BaseEstimator, Generic[AnyProblem]):
+    _problem: ClassVar[type[PerceptronProblem]]
     epochs: int
     batch_size: int | None
     shuffle: bool
     device: str
     backend: str
-    model_: Model
+    model_: PerceptronModel[AnyProblem]
 
     @isolated
     def _fit(
@@ -33,7 +34,7 @@ class Estimator(BaseEstimator):
         examples: Any,
         validation: Any = None,
         patience: int = 1,
-        initial: Model | None = None,
+        initial: PerceptronModel[AnyProblem] | None = None,
         epochs: int | None = None,
     ) -> Self:
         from vptorch.training import PerceptronDataModule, PerceptronModule
@@ -42,11 +43,11 @@ class Estimator(BaseEstimator):
         epochs = self.epochs if epochs is None else epochs
         check_count("epochs", epochs)
         check_count("patience", patience)
-        settings = self._own(vars(self), {field.name for field in fields(Settings)} - {"device"})
+        settings = {name: getattr(self, name) for name in self._problem.settings_class.defaults()}
         module = PerceptronModule(**settings, backend=self.backend)
         module.initial, module.resumable, keeper = initial, False, KeepBest(patience)
         options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
-        data = PerceptronDataModule.from_examples(examples, validation, task=self._task, **options)
+        data = PerceptronDataModule.from_examples(examples, validation, task=self._problem.task, **options)
         fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
         self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
         self.model_.schedule = {name: plain(getattr(self, name)) for name in ("epochs", "batch_size", "shuffle")}
@@ -55,17 +56,12 @@ class Estimator(BaseEstimator):
             vars(holder).clear()
         return self
 
-    @classmethod
-    def _own(cls, values: Any, names: Any) -> dict[str, Any]:
-        """Those of `names` that are this estimator's parameters, with their values."""
-        return {name: values[name] for name in cls._get_param_names() if name in names}
-
     @property
-    def _model(self) -> Model:
+    def _model(self) -> PerceptronModel[AnyProblem]:
         if not hasattr(self, "model_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit or load first")
         model = self.model_
-        if self.backend != model.task.structure.backend:
+        if self.backend != model.problem.structure.backend:
             check_choice("backend", self.backend, BACKENDS)
             model.using(self.backend)
         return model if self.device == "cpu" and model.averaged.is_cpu else model.to(torch_device(self.device))
@@ -81,12 +77,16 @@ class Estimator(BaseEstimator):
     @classmethod
     def load(cls, folder: Source, device: str = "cpu", transforms: dict[str, Any] | None = None) -> Self:
         """Open a model that `save` or `vptorch fit` wrote. `transforms` are any Python functions that it uses."""
-        model = load_model(folder, transforms)
-        if not isinstance(model, Model):
-            raise InputError(f"the model in {folder} was trained by gradient: open it with GradientModule.load")
-        if model.task.name != cls._task:
-            raise InputError(f"the model in {folder} is for {model.task.name}, which a {cls.__name__} does not do")
-        settings = vars(model.task.settings) | (model.schedule or {})
-        estimator = cls(**cls._own(settings, settings)).set_params(device=device)
+        return cls._load(folder, device, transforms=transforms)
+
+    @classmethod
+    def _load(cls, folder: Source, device: str, **code: Any) -> Self:
+        model = load_model(folder, cls._problem.name, **code)
+        estimator = cls(**vars(model.problem.settings), **model.schedule or {}).set_params(device=device)
         estimator.model_ = model
         return estimator
+
+
+def check_patience(validation: Any, patience: int) -> None:
+    if validation is None and patience != PATIENCE:
+        raise InputError(f"patience={patience!r} has no effect without validation")

@@ -1,6 +1,6 @@
 """The classifier."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
@@ -9,10 +9,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from vptorch.data.vectors import Vectors
 from vptorch.estimators.vectors import VectorEstimator
 from vptorch.ops.state import isolated
-from vptorch.tasks.classification import Classification
+from vptorch.problems.classification.problem import Classification
 
 
-class Classifier(ClassifierMixin, VectorEstimator):
+class Classifier(ClassifierMixin, VectorEstimator[Classification]):
     """A binary or multiclass perceptron, linear or with a kernel, on arrays, tensors or SciPy sparse matrices.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"]
@@ -23,7 +23,7 @@ class Classifier(ClassifierMixin, VectorEstimator):
     `vptorch.training.PerceptronModule`.
     """
 
-    _task = "classification"
+    _problem = Classification
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Classifier(ClassifierMixin, VectorEstimator):
 
     @property
     def classes_(self) -> NDArray:
-        return cast(Classification, self._model.task).classes
+        return self._model.problem.classes
 
     def _training_examples(self, X: Any, y: Any, qid: None) -> Vectors:
         features, labels = self._checked(X, y, fitting=True)
@@ -64,17 +64,17 @@ class Classifier(ClassifierMixin, VectorEstimator):
         return self._fit_vectors(X, y)
 
     def predict(self, X: Any, mode: str = "averaged", max_voters: int | None = None) -> NDArray:
-        """A label per row. `mode` and `max_voters` are as for `Tagger.predict`."""
+        """Return a label per row. `mode` and `max_voters` are as for `Tagger.predict`."""
         return self._model.predict(Vectors(self._checked(X, fitting=False)), mode, max_voters)
 
     @isolated
     def decision_function(self, X: Any, mode: str = "averaged") -> NDArray:
-        """Scores (rows, classes); for two classes, the second one's lead (rows,). With "voted" they are vote shares."""
+        """Return scores (rows, classes), or the second of two classes' lead (rows,). "voted" gives vote shares."""
         examples = Vectors(self._checked(X, fitting=False))
         scores = (self._model.vote_shares(examples) if mode == "voted" else self._model.scores(examples, mode)).double()
         return (scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores).numpy()
 
     @isolated
     def vote_shares(self, X: Any, max_voters: int | None = None) -> NDArray:
-        """(rows, classes): the share of the votes that each class gets."""
+        """Return the share (rows, classes) of the votes that each class gets."""
         return self._model.vote_shares(Vectors(self._checked(X, fitting=False)), max_voters).numpy()

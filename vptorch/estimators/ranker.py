@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from vptorch.data.vectors import Vectors
 from vptorch.estimators.vectors import VectorEstimator, as_array
 from vptorch.ops.state import isolated
+from vptorch.problems.ranking.problem import Ranking
 
 
-class Ranker(VectorEstimator):
+class Ranker(VectorEstimator[Ranking]):
     """A ranking perceptron. A row is a candidate, `y` its relevance and `qid` its query; rows come in any order.
 
     >>> ranker = Ranker().fit([[1, 0], [0, 1], [2, 0], [0, 3]], [1, 0, 1, 0], qid=["a", "a", "b", "b"])
@@ -21,7 +22,7 @@ class Ranker(VectorEstimator):
     `vptorch.training.PerceptronModule`.
     """
 
-    _task = "ranking"
+    _problem = Ranking
 
     def __init__(
         self,
@@ -56,15 +57,15 @@ class Ranker(VectorEstimator):
         return self._fit_vectors(X, y, qid)
 
     def predict(self, X: Any, mode: str = "averaged", qid: Any = None, max_voters: int | None = None) -> NDArray:
-        """A score per row; higher ranks first. With "voted" it is the row's share of its query's votes, given `qid`."""
+        """Return a score per row, higher first. With "voted" and `qid`, it is its share of its query's votes."""
         return self._model.predict(self._examples(X, None, qid), mode, max_voters)
 
     @isolated
     def vote_shares(self, X: Any, qid: Any, max_voters: int | None = None) -> NDArray:
-        """The share of the votes that puts each row first in its query."""
+        """Return the share of the votes that puts each row first in its query."""
         model, examples = self._model, self._examples(X, None, qid)
-        return model.task.outputs(model.vote_shares(examples, max_voters)[:, 0], examples)
+        return model.problem.outputs([model.vote_shares(examples, max_voters)[:, 0]], examples)
 
     def score(self, X: Any, y: Any, qid: Any = None, mode: str = "averaged") -> float:
-        """Mean average precision."""
+        """Return the mean average precision."""
         return self._model.evaluate(self._examples(X, y, qid), mode)["map"]

@@ -1,23 +1,25 @@
 """The sequence tagger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from os import PathLike
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from vptorch.data.sentences import Sentences, Tags, Token, text_of
 from vptorch.data.text import Text
 from vptorch.errors import InputError, check_count
-from vptorch.estimators.base import Estimator
+from vptorch.estimators.base import PATIENCE, Estimator, check_patience
+from vptorch.learner.batch import Batch
 from vptorch.ops.state import isolated
-from vptorch.tasks import inspection
-from vptorch.tasks.confidence import Margins, Span, kbest, vote_shares
-from vptorch.tasks.single import SentenceTagger
-from vptorch.tasks.tagging import Tagging
+from vptorch.problems.base import Weighted
+from vptorch.problems.tagging import inspection
+from vptorch.problems.tagging.methods import TaggerMethods
+from vptorch.problems.tagging.problem import Tagging
+from vptorch.problems.tagging.single import SingleSentences
 
-PATIENCE = 3
+FEW_SENTENCES = 20  # fewer are tagged more quickly one by one
 
 
 class Predictions(list[Any]):
@@ -29,7 +31,7 @@ class Predictions(list[Any]):
         return getattr(function, "__wrapped__", function)(*arguments, **options)
 
 
-class Tagger(Estimator):
+class Tagger(Estimator[Tagging], TaggerMethods):
     """A perceptron tagger. A sentence is a list of tokens; a token is a word, or a tuple of input columns.
 
     A token may also name its own features, as in sklearn-crfsuite: with a dict, a set, or a list such as
@@ -49,8 +51,8 @@ class Tagger(Estimator):
     The other arguments are those of `vptorch.training.PerceptronModule`.
     """
 
-    _task = "tagging"
-    _single: tuple[Any, SentenceTagger | None] = None, None  # a model, and its path for single sentences
+    _problem = Tagging
+    _single: tuple[Any, SingleSentences | None] = None, None  # a model, and its path for single sentences
 
     def __init__(
         self,
@@ -84,10 +86,6 @@ class Tagger(Estimator):
         self.table_size, self.transforms = table_size, transforms
         self.encoder, self.encoder_layers, self.backend = encoder, encoder_layers, backend
 
-    def _text(self, X: Sentences, vectors: Any = None, forced: Tags | None = None) -> Text:
-        """Sentences for the fitted model to tag."""
-        return text_of(X, None, vectors, forced=forced, list_columns=self._model.task.width > 0)
-
     def _labelled(self, X: Sentences, y: Tags, vectors: Any, weights: Any, list_columns: bool | None) -> Text:
         if y is None:
             raise InputError("y is None, but it must hold a list of tags for each sentence")
@@ -101,7 +99,7 @@ class Tagger(Estimator):
     @property
     def classes_(self) -> list[str]:
         """The tags of the training data."""
-        return list(cast(Tagging, self._model.task).schema.tagset.seen)
+        return list(self._model.problem.schema.tagset.seen)
 
     @isolated
     def fit(
@@ -125,8 +123,7 @@ class Tagger(Estimator):
                 after `patience` epochs without a better one. The scores are in `validation_scores_`.
             patience: See `validation`.
         """
-        if validation is None and patience != PATIENCE:
-            raise InputError(f"patience={patience!r} has no effect without validation")
+        check_patience(validation, patience)
         if validation is not None and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
             raise InputError("validation must be (X, y) or (X, y, vectors)")
         text, held_out = self._labelled(X, y, vectors, sample_weight, self._list_columns), None
@@ -144,7 +141,7 @@ class Tagger(Estimator):
         It makes `epochs` passes, by default the tagger's. Averaging and voting start anew.
         """
         initial = self._model if hasattr(self, "model_") else None
-        list_columns = self._list_columns if initial is None else initial.task.width > 0
+        list_columns = self._list_columns if initial is None else initial.problem.schema.input_columns > 0
         return self._fit(self._labelled(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
 
     def predict(
@@ -156,26 +153,32 @@ class Tagger(Estimator):
         vectors: Any = None,
         forced: Tags | None = None,
     ) -> list[list[str]]:
-        """A legal tag sequence for each sentence, in the training data's scheme.
+        """Return a legal tag sequence for each sentence, in the training data's scheme.
 
         `mode` is "averaged", "voted", "sampled" or "last". `max_voters` approximates the vote with fewer hypotheses.
         """
         plain = mode == "averaged" and max_voters is None and vectors is None and forced is None
-        if plain and type(X) is list and len(X) < 20 and (tags := self._predict_few(X)) is not None:
-            return tags
+        if plain and type(X) is list and len(X) < FEW_SENTENCES and (single := self._single_sentences()):
+            tags = Predictions(map(single.tags, X))
+            if None not in tags:
+                return tags
         return self._predict_many(X, mode, max_voters, vectors, forced)
 
     @isolated
     def _predict_many(self, X: Any, mode: str, max_voters: int | None, vectors: Any, forced: Tags | None) -> list[Any]:
         return Predictions(self._model.predict(self._text(X, vectors, forced), mode, max_voters))
 
-    def _predict_few(self, X: Any) -> list[Any] | None:
+    def _single_sentences(self) -> SingleSentences | None:
         if (model := self._model) is not self._single[0]:
-            self._single = model, isolated(SentenceTagger.of)(model)  # once made, it runs no torch
-        if (tag := self._single[1]) is None or not model.averaged.is_cpu or self.backend == "torch":
-            return None
-        tags = Predictions(map(tag, X))
-        return None if None in tags else tags
+            self._single = model, isolated(SingleSentences.of)(model)  # once made, it runs no torch
+        return self._single[1] if model.averaged.is_cpu and self.backend != "torch" else None
+
+    def _batches(self, X: Sentences, **given: Any) -> Iterator[Batch]:
+        if not given and type(X) is list and len(X) == 1 and (single := self._single_sentences()):
+            batch = single.batch(X[0])
+            if batch is not None:
+                return iter([batch])
+        return super()._batches(X, **given)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_single"}
@@ -185,40 +188,21 @@ class Tagger(Estimator):
 
     @isolated
     def score(self, X: Sentences, y: Tags, mode: str = "averaged", *, vectors: Any = None) -> float:
-        """Span F1, or token accuracy for plain tags, from 0 to 1."""
-        text = self._labelled(X, y, vectors, None, self._model.task.width > 0)
+        """Return span F1, or token accuracy for plain tags, from 0 to 1."""
+        text = self._labelled(X, y, vectors, None, self._model.problem.schema.input_columns > 0)
         return next(iter(self._model.evaluate(text, mode).values()))
 
     @isolated
-    def predict_kbest(
-        self, X: Sentences, k: int, mode: str = "averaged", **given: Any
-    ) -> list[list[tuple[list[str], float]]]:
-        """For each sentence, its `k` best tag sequences (fewer if there are no more) with their scores, best first.
-
-        `k` is at most 100,000.
-        """
-        return kbest(self._model, self._text(X, **given), k, self._model.weights(mode))
-
-    @isolated
-    def predict_margins(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[float]]:
-        """For each token, the best path's lead in score over the best one with another tag there."""
-        return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_tokens()
-
-    @isolated
-    def predict_spans(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[Span]]:
-        """Each sentence's spans: type, start, end and margin."""
-        return Margins(self._model, self._text(X, **given), self._model.weights(mode)).of_spans()
-
-    @isolated
     def vote_shares(self, X: Sentences, max_voters: int | None = None, **given: Any) -> list[list[float]]:
-        """For each token, the share of the votes that went to its tag in the "voted" prediction."""
-        return vote_shares(self._model, self._text(X, **given), max_voters)
+        """Return, for each token, the share of the votes that went to its tag in the "voted" prediction."""
+        batches = self._batches(X, **given)
+        return [shares for batch in batches for shares in inspection.vote_shares(self._model, batch, max_voters)]
 
     @isolated
-    def top_features(self, count: int = 10) -> dict[str, inspection.Ranked]:
-        """For each of the model's own tags, the features that speak most for it, by name and with their weights."""
+    def top_features(self, count: int = 10) -> dict[str, Weighted]:
+        """Return, for each of the model's own tags, the features that speak most for it, with their weights."""
         check_count("count", count)
-        return inspection.top_features(self._model, count)
+        return self._model.problem.top_features(self._model, count)
 
     @property
     @isolated
@@ -234,6 +218,6 @@ class Tagger(Estimator):
 
     @isolated
     def explain(self, sentence: Sequence[Token], token: int, vectors: Any = None) -> dict[str, Any]:
-        """A token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
+        """Return a token's "tag", its "runner_up", the "margin" between them, and the "reasons" that add up to it."""
         text = self._text([sentence], None if vectors is None else [vectors])
         return inspection.explain(self._model, text, token)

@@ -1,7 +1,7 @@
 """What the classifier and the ranker share: arrays, tensors and sparse matrices as input."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -11,10 +11,13 @@ from sklearn.utils.validation import validate_data
 from vptorch.data.files import Source
 from vptorch.data.vectors import Vectors, check_sparse
 from vptorch.estimators.base import Estimator
+from vptorch.problems.vectors import VectorProblem
+
+AnyProblem = TypeVar("AnyProblem", bound=VectorProblem)
 
 
 def as_array(values: Any) -> Any:
-    """A tensor as NumPy or SciPy holds it; anything else as it is."""
+    """Return a tensor as NumPy or SciPy holds it; anything else as it is."""
     if not isinstance(values, torch.Tensor):
         return values
     values = values.detach().cpu()
@@ -27,9 +30,9 @@ def as_array(values: Any) -> Any:
     return coo_array((values.values().numpy(), tuple(values.indices().numpy())), values.shape)
 
 
-class VectorEstimator(Estimator):
+class VectorEstimator(Estimator[AnyProblem]):
     def _checked(self, X: Any, y: Any = "no_validation", *, fitting: bool) -> Any:
-        """scikit-learn's checks of shapes and column names. `Vectors` checks the values."""
+        """Return `X`, or `(X, y)`, after scikit-learn's checks of shapes and names. `Vectors` checks the values."""
         if not fitting:
             self._model  # noqa: B018 - raises unless fitted
         check_sparse(X, "X")
@@ -37,7 +40,7 @@ class VectorEstimator(Estimator):
         return validate_data(self, as_array(X), as_array(y), reset=fitting, **options)
 
     def _training_examples(self, X: Any, y: Any, qid: Any) -> Vectors:
-        """The arguments of `fit`, checked."""
+        """Return the arguments of `fit`, checked."""
         raise NotImplementedError
 
     def _fit_vectors(self, X: Any, y: Any, qid: Any = None) -> Self:
@@ -50,10 +53,10 @@ class VectorEstimator(Estimator):
     @classmethod
     def load(cls, folder: Source, device: str = "cpu", transforms: Any = None) -> Self:
         estimator = super().load(folder, device)
-        task: Any = estimator.model_.task
-        estimator.n_features_in_ = task.width
-        if task.columns and len(task.columns) == task.width:
-            estimator.feature_names_in_ = np.array(list(task.columns), dtype=object)
+        problem = estimator.model_.problem
+        estimator.n_features_in_ = len(problem.scaling)
+        if problem.columns and len(problem.columns) == len(problem.scaling):
+            estimator.feature_names_in_ = np.array(list(problem.columns), dtype=object)
         return estimator
 
     def __sklearn_tags__(self) -> Tags:

@@ -9,18 +9,18 @@ from torch import Tensor
 
 from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner, Outcome
-from vptorch.learner.trial import check_fused_update, sample_problem
+from vptorch.learner.trial import sample_problem
 from vptorch.ops.selfcheck import assert_same
-from vptorch.ops.trust import announce, fault_in, kernels_usable, trusted
+from vptorch.ops.trust import announce, fault_in, kernels_usable
 
 MAX_GRAPHS = 64
 _replays_work: dict[torch.device, bool] = {}
 
 
-def capacity_for(items: int) -> int:
+def capacity_for(factors: int) -> int:
     """Round up by less than a quarter, so that a few shapes serve all batches."""
-    unit = 1 << max(items.bit_length() - 3, 6)
-    return max(1, -(-items // unit)) * unit
+    unit = 1 << max(factors.bit_length() - 3, 6)
+    return max(1, -(-factors // unit)) * unit
 
 
 def cuda_graph(function: Callable[[], Outcome], stream: Any, pool: Any) -> Callable[[], Outcome]:
@@ -46,25 +46,21 @@ class FixedSteps:
     Whatever changes between steps is copied into tensors that the graphs read: the examples and the learner's counters.
     """
 
-    def __init__(self, learner: Learner, corpus: Batch, graphs: bool, on_trial: bool = False) -> None:
-        """A fault in the graphs turns them off, except `on_trial`, where it raises."""
+    def __init__(self, learner: Learner, corpus: Batch, graphs: bool, fused: bool, on_trial: bool = False) -> None:
+        """`fused` uses the structure's fused update. A fault turns graphs off, except `on_trial`, where it raises."""
+        self._fused = fused
         self._on_trial = on_trial
         self.learner, self.corpus, self.device = learner, corpus, corpus.offsets.device
         self._lengths = corpus.offsets.diff()
         self._votes, self._first_draw = learner.records.new_zeros(()), corpus.offsets.new_zeros(())
         self._buffers: dict[int, tuple[Tensor, Tensor]] = {}  # by batch size: the examples, and their offsets
         self._replays: dict[tuple[int, int], Callable[[], Outcome]] = {}
-        structure = learner.structure
-        variant = structure.columns, structure.shared_rows, structure.choices, learner.dropout is None
-        self._fused = structure.has_fused_update(corpus) and trusted(
-            self.device, "the fused update", variant, partial(check_fused_update, learner, corpus)
-        )
         self._graphs = graphs and (on_trial or self._replays_agree())
         if self._graphs:
             self._stream, self._pool = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
 
-    def learn(self, examples: Tensor, items: int) -> Tensor | int:
-        """`Learner.learn` for `examples` of the corpus, which have `items` items together."""
+    def learn(self, examples: Tensor, factors: int) -> Tensor | int:
+        """Learn `examples` of the corpus, which have so many `factors`. Returns the number of wrong ones."""
         learner, size = self.learner, len(examples)
         if size not in self._buffers:
             self._buffers[size] = torch.empty_like(examples), examples.new_zeros(size + 1)
@@ -72,7 +68,7 @@ class FixedSteps:
         self._votes.fill_(learner.votes)
         if learner.dropout is not None:
             self._first_draw.fill_(learner.dropout.first_draw(learner.examples))
-        shape = size, capacity_for(items)
+        shape = size, capacity_for(factors)
         wrong, change = self._replays[shape]() if shape in self._replays else self._advance_and_capture(shape)
         learner.account(change, size)
         return wrong
@@ -83,7 +79,7 @@ class FixedSteps:
             return learner.advance(self.corpus.padded_to(examples, capacity), self._votes, self._first_draw)
         torch.cumsum(self._lengths.index_select(0, examples), 0, out=offsets[1:])
         draws = None if learner.dropout is None else (learner.dropout.cycle, self._first_draw)
-        wrong, update = learner.structure.fused_update(
+        wrong, update = learner.structure.fused_update_on_card(
             learner.weights, self.corpus, examples, offsets, capacity, learner.rule.margin, draws
         )
         return Outcome(wrong, learner.apply(update, self._votes))
@@ -105,7 +101,7 @@ class FixedSteps:
 
     def _replays_agree(self) -> bool:
         if self.device not in _replays_work and kernels_usable(self.device):
-            if fault := fault_in(partial(check_replays, self.learner, self.corpus)):
+            if fault := fault_in(partial(check_replays, self.learner, self.corpus, self._fused)):
                 self._give_up_graphs(f"a replayed step failed its check ({fault})")
             _replays_work.setdefault(self.device, True)
         return _replays_work.get(self.device, False)
@@ -116,16 +112,16 @@ class FixedSteps:
         _replays_work[self.device] = False
 
 
-def check_replays(learner: Learner, corpus: Batch) -> None:
-    """Steps replayed from a graph against eager ones, on a sample of the learner's own problem."""
+def check_replays(learner: Learner, corpus: Batch, fused: bool) -> None:
+    """Raise unless steps replayed from a graph equal eager ones, on a sample of the learner's own problem."""
     device, results = corpus.offsets.device, []
     structure, sample = sample_problem(learner.structure, corpus)
     structure.to(device)
-    on_card, items = sample.to(device), len(sample.inputs)
+    on_card, factors = sample.to(device), len(sample.inputs)
     for graphs in (False, True):
         trial = Learner(structure, learner.rule, learner.recorder is not None, 0, device)
-        steps = FixedSteps(trial, on_card, graphs, on_trial=True)
-        for turn in range(3):
-            steps.learn(torch.arange(len(sample), device="cpu").roll(turn).to(device), items)
+        steps = FixedSteps(trial, on_card, graphs, fused, on_trial=True)
+        for shift in range(3):
+            steps.learn(torch.arange(len(sample), device="cpu").roll(shift).to(device), factors)
         results.append([trial.weights.cpu(), trial.records[:, 0].cpu()])
     assert_same(results[1], results[0], tolerance=1e-5)

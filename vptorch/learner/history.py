@@ -35,18 +35,18 @@ class History:
         return table
 
     def replayed(self, shape: tuple[int, int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each hypothesis in turn, in one table that changes in place, and its votes."""
+        """Yield each hypothesis in turn, in one table that changes in place, and its votes."""
         table = self.values.new_zeros(shape)
         for (first, stop), votes in zip(pairwise(self.offsets.tolist()), self.votes, strict=True):
             table.view(-1).index_add_(0, self.cells[first:stop], self.values[first:stop])
             yield table, votes
 
     def draw(self, generator: torch.Generator) -> int:
-        """A hypothesis's number, with probability in proportion to its votes."""
+        """Return a hypothesis's number, with probability in proportion to its votes."""
         return int(self._at_quantiles(torch.rand(1, dtype=torch.float64, generator=generator)))
 
-    def thinned(self, voters: int) -> History:
-        """An approximation with at most `voters` hypotheses, spaced evenly through the votes."""
+    def subsampled(self, voters: int) -> History:
+        """Return an approximation with at most `voters` hypotheses, spaced evenly through the votes."""
         if voters >= len(self):
             return self
         kept, counts = self._at_quantiles((torch.arange(voters).double() + 0.5) / voters).unique(return_counts=True)
@@ -59,7 +59,7 @@ class History:
         return torch.searchsorted(totals, quantiles.to(totals.device) * totals[-1], right=True)
 
     def restricted(self, rows: Tensor, shape: tuple[int, int]) -> History:
-        """The history of a table that holds only `rows` of this one, whose shape is `shape`."""
+        """Return the history of a table that holds only `rows` of this one, whose shape is `shape`."""
         columns = shape[1]
         places = rows.new_full(shape[:1], -1).index_copy_(0, rows, torch.arange(len(rows), device=rows.device))
         row = self.cells // columns
@@ -69,7 +69,7 @@ class History:
         return History(cells, self.values[kept], offsets_of(kept.long())[self.offsets], self.votes)
 
     def blocks(self, shape: tuple[int, int], size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Runs of `size` hypotheses: their difference (rows, size, columns) from the one before the run, and votes."""
+        """Yield runs of hypotheses as differences (rows, size, columns) from the one before, with their votes."""
         rows, columns = shape
         for first in range(0, len(self), size):
             bounds = self.offsets[first : first + size + 1]

@@ -13,7 +13,7 @@ STRIDE = 162_013  # the golden section of the period spreads the batches evenly
 
 
 def scrambled(count: int, seed: int, device: torch.device) -> Tensor:
-    """(count,) int64 hashes of the numbers below `count`, by multiplying and folding as SplitMix64 does."""
+    """Return (count,) int64 hashes of the numbers below `count`, by multiplying and folding as SplitMix64 does."""
     keys = torch.arange(count, device=device) + (seed * 0x9E3779B97F4A7C15 + 1) % (1 << 62)
     for factor, shift in ((-0x61C8864680B583EB, 30), (-0x40A7B892E31B1A47, 27), (-0x6B2FB644ECCEEE15, 31)):
         keys *= factor
@@ -37,7 +37,7 @@ class Dropout:
         self._repeated = self.cycle
 
     def first_draw(self, examples: int) -> int:
-        """The place in the cycle from which a batch reads, after so many `examples`."""
+        """Return the place in the cycle from which a batch reads, after so many `examples`."""
         return examples * STRIDE % PERIOD
 
     def noise(self, first: int | Tensor) -> Noise:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
@@ -12,45 +13,84 @@ from torch import Tensor
 from vptorch.learner.batch import Batch
 from vptorch.ops.matrices import Matrix, Noise, Update
 
-#: From the numbers of some examples to their count of wrong items and their direction as arrays.
-Lesson = Callable[[NDArray], tuple[int, NDArray, NDArray]]
+#: From the numbers of some examples to their count of wrong factors, and the cells and values of their direction.
+FusedUpdate = Callable[[NDArray], tuple[int, NDArray, NDArray]]
 
 
-class Structure(ABC):
-    """Turns scores into outputs, and mistakes into updates.
+class BatchStructure(ABC):
+    """Turns a batch's scores into outputs, and mistakes into updates. It owns no weights.
 
     The weight table has `columns` columns, a row per feature, and then `shared_rows` rows that do not depend on the
-    input, such as transitions. Methods receive `scores` (items, columns), the inputs times the feature rows, and
-    `shared` (shared_rows, columns). An output is one value per item.
+    input, such as transitions. Methods receive `scores` (factors, columns), the inputs times the feature rows, and
+    `shared` (shared_rows, columns). An output may have any form; only its structure and problem read it.
     """
 
     features: int
     columns: int
     shared_rows: int = 0
     backend = "auto"  # "torch" rules out kernels
+    votes_in_blocks = False  # whether `count_block_votes` is defined
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.features + self.shared_rows, self.columns
 
+    @property
+    def numbers_per_factor(self) -> int:
+        """Roughly how many numbers decoding holds for each factor."""
+        return self.columns
+
+    @property
+    def choices(self) -> int:
+        """How many counts of votes each factor has."""
+        return self.columns
+
     def score(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """`scores` and `shared` under a table."""
+        """Return `scores` and `shared` under a table."""
         features = weights.shape[0] - self.shared_rows
         return batch.inputs @ weights[:features], weights[features:]
 
-    def predict(self, weights: Tensor, batch: Batch) -> Tensor:
-        """`score`, then `decode`. A structure may have a kernel for the two together."""
+    def predict(self, weights: Tensor, batch: Batch) -> Any:
+        """Return the best output under a table. A structure may have a kernel for scoring and decoding together."""
         return self.decode(*self.score(weights, batch), batch)
 
-    def lesson(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> Lesson | None:
-        """A CPU kernel for `score`, `contrast` and `direction` together, if one covers this corpus and dropout."""
+    @abstractmethod
+    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Any:
+        """Return the best output."""
+
+    @abstractmethod
+    def cost_augmented_decode(
+        self, scores: Tensor, shared: Tensor, batch: Batch, margin: float
+    ) -> tuple[Tensor, Tensor]:
+        """Return the gold output, and the best one once gold has lost a lead of `margin` for each factor.
+
+        Both are (factors, ...), and say how the output uses each factor. `scores` may be overwritten.
+        """
+
+    @abstractmethod
+    def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
+        """Return F(x, gold) − F(x, predicted), summed over the batch, for outputs of `cost_augmented_decode`."""
+
+    def add_votes(self, tally: Tensor, output: Any, batch: Batch, votes: Tensor) -> None:
+        """Add one hypothesis's `votes` for its `output` to `tally` (factors, choices)."""
+        tally.scatter_add_(1, output[:, None], votes.expand(len(tally), 1))
+
+    def count_block_votes(self, scores: Tensor, batch: Batch, votes: Tensor) -> Tensor:
+        """Return the votes (factors, choices) of many hypotheses, from `scores` (factors, hypotheses, columns)."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Any:
+        """Return the output with most votes in `tally` (factors, choices). The `averaged` table may break ties."""
+
+    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+        """Return a CPU kernel that scores, decodes and finds the direction, if one covers this corpus and dropout."""
         return None
 
-    def has_fused_update(self, corpus: Batch) -> bool:
-        """Whether `fused_update` covers this corpus."""
+    def has_fused_update_on_card(self, corpus: Batch) -> bool:
         return False
 
-    def fused_update(
+    def fused_update_on_card(
         self,
         weights: Tensor,
         corpus: Batch,
@@ -60,46 +100,12 @@ class Structure(ABC):
         margin: float,
         draws: tuple[Tensor, Tensor] | None,
     ) -> tuple[Tensor, Update]:
-        """`lesson` on a card: the number of wrong items and the direction, in shapes that `capacity` decides.
+        """Return the number of wrong factors and the direction, in shapes that `capacity` decides.
 
-        `offsets` divides the items of `examples`, of which there are at most `capacity`. `draws` are the dropout's
+        `offsets` divides the factors of `examples`, of which there are at most `capacity`. `draws` are the dropout's
         cycle and the place in it to read from. An entry whose value is 0 may have any cell.
         """
         raise NotImplementedError
-
-    @property
-    def width(self) -> int:
-        """Roughly how many numbers decoding holds per item."""
-        return self.columns
-
-    @abstractmethod
-    def decode(self, scores: Tensor, shared: Tensor, batch: Batch) -> Tensor:
-        """The best output."""
-
-    @abstractmethod
-    def contrast(self, scores: Tensor, shared: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Tensor]:
-        """The gold output, and the best one after gold scores are lowered by `margin`. `scores` may be overwritten."""
-
-    @abstractmethod
-    def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
-        """F(x, gold) − F(x, predicted), summed over the batch."""
-
-    @property
-    def choices(self) -> int:
-        """How many things an item's votes are counted for."""
-        return self.columns
-
-    def tally(self, scores: Tensor, batch: Batch, votes: Tensor) -> Tensor:
-        """Votes (items, choices) from `scores` (items, hypotheses, columns), where items choose on their own.
-
-        With shared rows they do not, and each hypothesis makes a whole prediction instead.
-        """
-        choices = scores.max(2).indices
-        return votes.new_zeros(len(scores), self.choices).scatter_add_(1, choices, votes.expand(choices.shape))
-
-    @abstractmethod
-    def elect(self, tally: Tensor, batch: Batch) -> Tensor:
-        """The output with most votes."""
 
     def to(self, device: torch.device) -> None:
         for name, part in vars(self).items():
@@ -107,8 +113,14 @@ class Structure(ABC):
                 setattr(self, name, part.to(device))
 
 
+def wrong_factors(gold: Tensor, predicted: Tensor) -> Tensor:
+    """Return (factors,) bool: where two outputs of `cost_augmented_decode` differ."""
+    differ = gold != predicted
+    return differ if differ.dim() == 1 else differ.any(1)
+
+
 def lower_gold(scores: Tensor, gold: Tensor, margin: float) -> Tensor:
-    """Subtract `margin` in place from `scores` (items, ..., choices) at the `gold` (items,) choices."""
+    """Subtract `margin` in place from `scores` (factors, ..., choices) at the `gold` (factors,) choices."""
     if margin:
         index = gold.view(-1, *[1] * (scores.dim() - 1)).expand(*scores.shape[:-1], 1)
         scores.scatter_add_(-1, index, scores.new_full((), -margin).expand(index.shape))

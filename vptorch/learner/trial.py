@@ -7,17 +7,17 @@ import torch
 from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner
 from vptorch.learner.noise import Dropout
-from vptorch.learner.structure import Structure
+from vptorch.learner.structure import BatchStructure
 from vptorch.ops.matrices import Update
 from vptorch.ops.selfcheck import assert_same, whole_numbers
 
-SAMPLE_ITEMS = 24
+SAMPLE_FACTORS = 24
 CPU = torch.device("cpu")
 
 
-def sample_problem(structure: Structure, corpus: Batch) -> tuple[Structure, Batch]:
-    """On the CPU: the first items of a corpus, and a copy of the structure with only the features that they have."""
-    sample, structure = corpus.first_items(SAMPLE_ITEMS).to(CPU), copy.copy(structure)
+def sample_problem(structure: BatchStructure, corpus: Batch) -> tuple[BatchStructure, Batch]:
+    """Return, on the CPU, a copy of the structure with only the features of a corpus's first factors, and those."""
+    sample, structure = corpus.first_factors(SAMPLE_FACTORS).to(CPU), copy.copy(structure)
     structure.to(CPU)
     used, inputs = sample.inputs.compact()
     if used is not None:
@@ -26,7 +26,7 @@ def sample_problem(structure: Structure, corpus: Batch) -> tuple[Structure, Batc
 
 
 def check_fused_update(learner: Learner, corpus: Batch) -> None:
-    """A structure's fused update against its definition."""
+    """Raise unless a structure's fused update on the card equals its definition."""
     device, margin = corpus.offsets.device, learner.rule.margin
     structure, sample = sample_problem(learner.structure, corpus)
     [weights] = whole_numbers(torch.float32, structure.shape)
@@ -40,12 +40,12 @@ def check_fused_update(learner: Learner, corpus: Batch) -> None:
     def summed(update: Update) -> torch.Tensor:
         return torch.zeros_like(weights).view(-1).index_add_(0, *update.nonzero())
 
-    structure.backend = "torch"
-    gold, predicted = structure.contrast(*structure.score(weights, batch), batch, margin)
+    structure.backend = "torch"  # so that the expected result owes nothing to a kernel
+    gold, predicted = structure.cost_augmented_decode(*structure.score(weights, batch), batch, margin)
     expected = (gold != predicted).sum(), summed(structure.direction(batch, gold, predicted))
     structure.to(device)
     on_card, examples = sample.to(device), torch.arange(len(sample), device=device)
-    wrong, (cells, values) = structure.fused_update(
-        weights.to(device), on_card, examples, on_card.offsets, SAMPLE_ITEMS + 1, margin, draws
+    wrong, (cells, values) = structure.fused_update_on_card(
+        weights.to(device), on_card, examples, on_card.offsets, SAMPLE_FACTORS + 1, margin, draws
     )
     assert_same((wrong, summed(Update(cells.cpu(), values.cpu()))), expected)

@@ -4,112 +4,63 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from vptorch.data.text import Column, Text
-from vptorch.errors import InputError
-from vptorch.features.featurizer import Featurizer
-from vptorch.features.presets import templates_for
 from vptorch.features.transforms import TRANSFORMS
 from vptorch.nn.frozen import FrozenEncoder
 from vptorch.nn.transformer import Transformer, quiet_transformers
 from vptorch.ops.matrices import Bags, Dense, Matrix
-from vptorch.storage.arrays import array_of_json, array_of_text, json_of_array, text_of_array
+from vptorch.storage.arrays import array_of_text, text_of_array
+from vptorch.storage.tensors import json_of_tensor, tensor_of_json
 
 Resources = dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class EncoderSettings:
-    """`GradientModule` documents the fields."""
-
-    features: str | list[str] = "auto"
-    pretrained: str | None = None
-    layers: list[int] | None = None
-    hidden_size: int = 128
-    dropout: float | None = None
-    device: Any = field(default="cpu", compare=False)
-
-
 class Encoder(nn.Module, ABC):
-    """Built from the `resources` that `prepare` finds in the training text, such as a vocabulary."""
+    """Built from the `resources` that `prepare` finds in the training text, such as a vocabulary.
+
+    Its `settings` are those of `GradientModule`.
+    """
 
     #: Defaults, chosen on CoNLL-2003's development set; those for fine-tuning are the customary ones.
     learning_rate: float
     dropout: float
     batch_size = 32
+    sparse_gradients = False
+    reads_mentions = False  # whether a sentence's scores depend on the sentences around it
 
-    def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
+    def __init__(self, settings: Any, resources: Resources, tags: int) -> None:
         super().__init__()
         self.resources = resources
         self.drop = nn.Dropout(self.dropout if settings.dropout is None else settings.dropout)
 
     @classmethod
     @abstractmethod
-    def prepare(cls, settings: EncoderSettings, text: Text) -> Resources: ...
+    def prepare(cls, settings: Any, text: Text) -> Resources: ...
 
-    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
-        """`prepare`, as it was done for this encoder."""
+    def prepare_again(self, settings: Any, text: Text) -> Resources:
+        """Do `prepare` as it was done for this encoder."""
         return self.prepare(settings, text)
 
     @abstractmethod
     def inputs(self, text: Text) -> Matrix: ...
 
     def training_inputs(self, text: Text) -> Matrix:
-        """`inputs` for the text that `prepare` had."""
+        """Return `inputs` for the text that `prepare` had."""
         return self.inputs(text)
 
     @abstractmethod
     def forward(self, inputs: Any, offsets: Tensor) -> Tensor:
-        """Scores (tokens, tags)."""
+        """Return scores (tokens, tags)."""
 
-    def initialise(self, settings: EncoderSettings) -> None:
+    def initialise(self, settings: Any) -> None:
         """Set weights that do not start at random."""
-
-
-class SparseEncoder(Encoder):
-    """The perceptron's own features; under a CRF head, the classic linear CRF."""
-
-    learning_rate, dropout, batch_size = 0.1, 0.4, 64
-
-    def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
-        super().__init__(settings, resources, tags)
-        self.templates, width = json_of_array(resources["templates"].numpy(force=True))
-        self.featurizer = Featurizer(templates_for(self.templates, width), {})
-        self.featurizer.restore({name: part.numpy(force=True) for name, part in resources.items()})
-        self.table = nn.EmbeddingBag(len(self.featurizer), tags, mode="sum", sparse=True, padding_idx=0)
-        nn.init.zeros_(self.table.weight)
-
-    @classmethod
-    def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
-        featurizer = Featurizer(templates_for(settings.features, len(text.columns)), {})
-        if any(template.paired for template in featurizer.templates):
-            raise InputError("templates with the previous tag need the perceptron")
-        featurizer.count_usual_tags([text])
-        featurizer(text, grow=True)
-        return {name: torch.from_numpy(part) for name, part in featurizer.state().items()} | {
-            "templates": torch.from_numpy(array_of_json([list(map(str, featurizer.templates)), len(text.columns)]))
-        }
-
-    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
-        """With this encoder's own templates, since a preset or a file may hold others by now."""
-        return self.prepare(replace(settings, features=self.templates), text)
-
-    def inputs(self, text: Text) -> Matrix:
-        return Bags(torch.from_numpy(self.featurizer(text).ids))
-
-    def training_inputs(self, text: Text) -> Matrix:
-        return Bags(torch.from_numpy(self.featurizer(text, held_out=True).ids))
-
-    def forward(self, inputs: Bags, offsets: Tensor) -> Tensor:
-        return self.table(
-            inputs.ids, per_sample_weights=self.drop(torch.ones_like(inputs.ids, dtype=self.table.weight.dtype))
-        )
 
 
 class BiLSTM(Encoder):
@@ -118,9 +69,9 @@ class BiLSTM(Encoder):
     learning_rate, dropout = 0.006, 0.4
     LETTERS, LETTER_SIZE, COLUMN_SIZE, WORD_DROPOUT = 16, 32, 16, 0.1
 
-    def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
+    def __init__(self, settings: Any, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        *self.values, letters = json_of_array(resources["vocabularies"].numpy(force=True))
+        *self.values, letters = json_of_tensor(resources["vocabularies"])
         self.letter_numbers = {letter: number for number, letter in enumerate(letters, 2)}
         sizes = [settings.hidden_size] + [self.COLUMN_SIZE] * (len(self.values) - 1)
         self.columns = nn.ModuleList(
@@ -142,11 +93,9 @@ class BiLSTM(Encoder):
         return [words.renamed(TRANSFORMS["zeros"](word.lower()) for word in words.values), *text.columns[1:]]
 
     @classmethod
-    def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
+    def prepare(cls, settings: Any, text: Text) -> Resources:
         common = [[value for value, count in column.counts().items() if count > 1] for column in cls._columns(text)]
-        return {
-            "vocabularies": torch.from_numpy(array_of_json([*common, sorted(set("".join(text.columns[0].values)))]))
-        }
+        return {"vocabularies": tensor_of_json([*common, sorted(set("".join(text.columns[0].values)))])}
 
     def inputs(self, text: Text) -> Matrix:
         """A token's row has its columns' numbers, then its letters; of a long word, those at both ends."""
@@ -156,19 +105,10 @@ class BiLSTM(Encoder):
             [self.letter_numbers.get(x, 1) for x in word or " "] + [0] * (self.LETTERS - len(word or " "))
             for word in spelled
         ]
-        numbers = [
-            torch.from_numpy(column.numbered(known))[:, None] + 1
-            for column, known in zip(self._columns(text), self.values, strict=True)
-        ]
-        return Bags(
-            torch.cat(
-                [
-                    *numbers,
-                    torch.tensor(letters, dtype=torch.int64).view(-1, self.LETTERS)[torch.from_numpy(words.codes)],
-                ],
-                1,
-            ).int()
-        )
+        columns = zip(self._columns(text), self.values, strict=True)
+        numbers = [column.numbered(known) + 1 for column, known in columns]
+        spellings = np.array(letters, np.int32).reshape(-1, self.LETTERS)[words.codes]
+        return Bags(torch.from_numpy(np.column_stack([*numbers, spellings]).astype(np.int32)))
 
     @torch.autocast("cpu", enabled=False)  # on many CPUs, oneDNN has no LSTM in bfloat16
     def forward(self, inputs: Bags, offsets: Tensor) -> Tensor:
@@ -194,7 +134,7 @@ class BiLSTM(Encoder):
 
 
 class _Pretrained(Encoder):
-    def prepare_again(self, settings: EncoderSettings, text: Text) -> Resources:
+    def prepare_again(self, settings: Any, text: Text) -> Resources:
         """The resources do not depend on the text."""
         return self.resources
 
@@ -204,16 +144,16 @@ class FrozenTransformer(_Pretrained):
 
     learning_rate, dropout, batch_size = 0.006, 0.15, 64
 
-    def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
+    def __init__(self, settings: Any, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        fingerprint, size = json_of_array(resources["encoder"].numpy(force=True))
-        self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, settings.device, fingerprint)
+        fingerprint, size = json_of_tensor(resources["encoder"])
+        self.frozen = FrozenEncoder(str(settings.pretrained), settings.layers, fingerprint)
         self.output = nn.Linear(size, tags)
 
     @classmethod
-    def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
+    def prepare(cls, settings: Any, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
-        return {"encoder": torch.from_numpy(array_of_json([transformer.fingerprint(), transformer.size]))}
+        return {"encoder": tensor_of_json([transformer.fingerprint(), transformer.size])}
 
     def inputs(self, text: Text) -> Matrix:
         self.frozen.device = self.output.weight.device
@@ -228,9 +168,9 @@ class TunedTransformer(_Pretrained):
 
     learning_rate, dropout = 5e-5, 0.1
 
-    def __init__(self, settings: EncoderSettings, resources: Resources, tags: int) -> None:
+    def __init__(self, settings: Any, resources: Resources, tags: int) -> None:
         super().__init__(settings, resources, tags)
-        config, window, *space = json_of_array(resources["config"].numpy(force=True))  # formats 1 and 2 have no space
+        config, window, *space = json_of_tensor(resources["config"])  # formats 1 and 2 have no space
         with quiet_transformers() as transformers:
             from tokenizers import Tokenizer
 
@@ -242,15 +182,15 @@ class TunedTransformer(_Pretrained):
             parameter.requires_grad_("pooler" not in name)  # it is not used
 
     @classmethod
-    def prepare(cls, settings: EncoderSettings, text: Text) -> Resources:
+    def prepare(cls, settings: Any, text: Text) -> Resources:
         transformer = Transformer.pretrained(str(settings.pretrained), settings.layers)
         config = json.loads(transformer.model.config.to_json_string(use_diff=False))
         return {
-            "config": torch.from_numpy(array_of_json([config, transformer.window, transformer.space])),
+            "config": tensor_of_json([config, transformer.window, transformer.space]),
             "tokenizer": torch.from_numpy(array_of_text(transformer.tokenizer.to_str())),
         }
 
-    def initialise(self, settings: EncoderSettings) -> None:
+    def initialise(self, settings: Any) -> None:
         self.transformer.load_state_dict(Transformer.pretrained(str(settings.pretrained), settings.layers).state_dict())
 
     def inputs(self, text: Text) -> Matrix:

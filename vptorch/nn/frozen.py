@@ -24,8 +24,9 @@ CACHE_FROM = 1000  # tokens; fewer are quicker to compute again than to keep
 class FrozenEncoder:
     """A pretrained encoder by name, loaded when it is first needed. A saved model holds its name and fingerprint."""
 
-    def __init__(self, name: str, layers: Sequence[int] | None, device: Any, fingerprint: str | None = None) -> None:
-        self.name, self.layers, self.device, self.fingerprint = name, layers, device, fingerprint
+    def __init__(self, name: str, layers: Sequence[int] | None, fingerprint: str | None = None) -> None:
+        self.name, self.layers, self.fingerprint = name, layers, fingerprint
+        self.device = torch.device("cpu")
         self._transformer: Transformer | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,7 +44,7 @@ class FrozenEncoder:
         return self._transformer.to(self.device)
 
     def __call__(self, text: Text) -> Tensor:
-        """(tokens, size), rounded to float16. Those of a labelled corpus are cached on disk."""
+        """Return vectors (tokens, size), rounded to float16. Those of a labelled corpus are cached on disk."""
         if not text.columns:
             raise InputError("an encoder reads words, but these tokens are feature dicts; pass vectors instead")
         if text.tags is None or text.tokens < CACHE_FROM:
@@ -65,11 +66,8 @@ class FrozenEncoder:
     @torch.no_grad()
     def _compute(self, text: Text) -> Tensor:
         transformer = self.transformer()
-        return (
-            transformer(transformer.pieces(text).to(self.device), torch.from_numpy(text.offsets).to(self.device))
-            .half()
-            .cpu()
-        )
+        pieces, offsets = transformer.pieces(text).to(self.device), torch.from_numpy(text.offsets).to(self.device)
+        return transformer(pieces, offsets).half().cpu()
 
 
 def cache_folder() -> Path:

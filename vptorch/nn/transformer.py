@@ -21,7 +21,7 @@ BATCH_PIECES = 4096
 
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
-    """The library, without its reports on loading."""
+    """Yield the library, without its reports on loading."""
     try:
         import transformers
     except ImportError:
@@ -63,7 +63,7 @@ class Transformer(nn.Module):
 
     @classmethod
     def pretrained(cls, name: str, layers: Sequence[int] | None) -> Transformer:
-        """By default, the layers are the upper half."""
+        """Load an encoder. By default, the layers are the upper half."""
         with quiet_transformers() as transformers:
             try:
                 tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
@@ -93,23 +93,24 @@ class Transformer(nn.Module):
         return [encoding.ids for encoding in encoded]
 
     def pieces(self, text: Text) -> Sparse:
-        """Each token's piece ids. Every token has at least one."""
+        """Return each token's piece ids. Every token has at least one."""
         words = text.columns[0]
         blank, *pieces = self._ids([self.space + word for word in ["_", *words.values]])
         pieces = [word or blank for word in pieces]
         ids = torch.tensor([piece for word in pieces for piece in word], dtype=torch.int64)
-        return Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))[
-            torch.from_numpy(words.codes)
-        ]
+        of_words = Sparse(ids, ids.float(), offsets_of(ids.new_tensor(list(map(len, pieces)))))
+        return of_words[torch.from_numpy(words.codes)]
 
     def forward(self, pieces: Sparse, offsets: Tensor) -> Tensor:
-        """(tokens, size). A long sentence is read in overlapping windows, each word in the one where it is central."""
+        """Return (tokens, size). A long sentence is read in overlapping windows, each word where it is central."""
         room = self.window - len(self._opening) - len(self._closing)
         bounds, firsts = pieces.offsets[offsets].tolist(), pieces.offsets[:-1]
         windows = []  # first piece, last + 1, and the first piece that it answers for
         for first, stop in pairwise(bounds):
-            starts = [*range(first, stop - room, max(1, room // 2)), max(first, stop - room)] if stop > first else []
-            windows += [(start, min(start + room, stop), start + (room // 4) * (start > first)) for start in starts]
+            if stop > first:
+                _, *later = *range(first, stop - room, max(1, room // 2)), max(first, stop - room)
+                windows.append((first, min(first + room, stop), first))
+                windows += [(start, start + room, start + room // 4) for start in later]
         starts, stops, answers = offsets.new_tensor(windows).view(-1, 3).T.contiguous()
         window_of = torch.searchsorted(answers, firsts, right=True) - 1
         lengths, lead = stops - starts, len(self._opening)
@@ -132,13 +133,13 @@ class Transformer(nn.Module):
         return vectors
 
     def _batches(self, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Windows of similar length, and their masks."""
+        """Yield windows of similar length, and their masks."""
         order = lengths.argsort(stable=True)  # the groups then follow the lengths closely, and need little padding
         for members, _, mask in padded_groups(offsets_of(lengths[order]), BATCH_PIECES):
             yield order[members], mask
 
     def fingerprint(self) -> str:
-        """Tells this encoder's weights and settings from another's."""
+        """Return a checksum that tells this encoder's weights and settings from another's."""
         digest = xxh3_64(
             repr((self.window, self.layers, self.tokenizer.get_vocab_size())).encode() + self.space.encode()
         )

@@ -1,29 +1,26 @@
-"""What the Lightning modules share: evaluation, checkpoints and saving."""
+"""What the Lightning modules share: their data module, evaluation, checkpoints and saving."""
 
 import os
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-import torch
 from pytorch_lightning import Callback, LightningModule
 from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.utilities import move_data_to_device
 
 from vptorch.data.files import Source
 from vptorch.errors import InputError
-from vptorch.learner.batch import Batch
-from vptorch.tasks.base import Codec
-from vptorch.tasks.model import BaseModel
-from vptorch.tasks.saving import save_model
-from vptorch.tasks.settings import plain
-from vptorch.training.checkpoints import AtomicCheckpoints, learner_of
+from vptorch.problems.base import Corpus
+from vptorch.problems.model import Model
+from vptorch.problems.registry import check_options, problem_for, problem_named
+from vptorch.problems.saving import describe, rebuild, save_model
+from vptorch.problems.settings import CODE, Settings, check_same, plain
+from vptorch.training.checkpoints import AtomicCheckpoints, saved_state
 from vptorch.training.datamodule import PerceptronDataModule
-from vptorch.training.distributed import share
-from vptorch.training.resuming import check_same_run, data_fingerprint, settle_counters
-from vptorch.training.steps import Numbers
+from vptorch.training.distributed import check_agreement
+from vptorch.training.internals import set_hyperparameters, settle_counters
+from vptorch.training.loaders import Step
+from vptorch.training.resuming import OTHER_DATA, check_same_run, checksum, problem_checksum
 from vptorch.training.stopping import StopOnSignal
-
-
-def seed_or_global(seed: int | None) -> int:
-    return int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
 
 
 class TrainingModule(LightningModule):
@@ -33,31 +30,91 @@ class TrainingModule(LightningModule):
     resumable = True  # the estimators keep no checkpoints, and save the time to checksum the data
     mode = "averaged"
     max_voters: int | None = None
+    backend = "auto"
+    problem: Any  # None until there has been training, or a checkpoint
 
     def __init__(self) -> None:
         super().__init__()
-        self.items_seen = 0
-        self._trained: tuple[int, int] | None = None  # the epoch of the last step, and the steps done in it
+        self.factors_seen = 0
+        self.figures: dict[str, float] = {}
         #: What decides the course of a run, apart from the model's settings. Resuming it with other values is refused.
         self.run: dict[str, Any] = {}
-        self.figures: dict[str, float] = {}
-        self._evaluations: dict[str, tuple[list[Batch], Any]] = {}
+        self._trained: tuple[int, int] | None = None  # the epoch of the last step, and the steps done in it
+        self._described: tuple[Any, dict[str, Any]] = None, {}
+        self._running = False
 
-    def model(self) -> BaseModel:
-        """The model as trained so far."""
+    def _take_options(self, options: dict[str, Any]) -> None:
+        """Keep the arguments that are settings. Once the data tells the problem, its settings class takes its own."""
+        set_hyperparameters(self, {name: plain(value) for name, value in self.hparams.items()})
+        self._seed_is_given = options["seed"] is not None
+        if not self._seed_is_given:
+            options["seed"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
+        check_options(self.learner_name, options)
+        self.options = options
+
+    @property
+    def code(self) -> dict[str, Any]:
+        """The options that are never saved."""
+        return {name: self.options[name] for name in CODE if name in self.options}
+
+    def _inherit(self, settings: Settings, names: Any) -> None:
+        """Take some of a saved model's settings. One that was set here to something else is an error."""
+        saved, defaults = {name: settings.saved()[name] for name in names}, settings.defaults()
+        chosen = {
+            name: self.options[name]
+            for name in saved
+            if plain(self.options.get(name, defaults[name])) != defaults[name]
+        }
+        chosen.pop("seed", None)
+        if self._seed_is_given:
+            chosen["seed"] = self.options["seed"]
+        check_same(chosen, saved)
+        self.options |= saved
+        set_hyperparameters(self, saved)
+
+    @classmethod
+    def from_model(cls, model: Model[Any]) -> Self:
+        """Return a module that validates and tests a saved model."""
+        settings = model.problem.settings
+        module = cls(**{name: getattr(settings, name) for name in settings.defaults()})
+        module._hold(model)
+        return module
+
+    def _hold(self, model: Any) -> None:
+        self.problem = model.problem
+
+    def model(self) -> Any:
+        """Return the model as trained so far."""
         raise NotImplementedError
 
-    def starting_task(self) -> Codec | None:
-        """The task of the model that this module holds or will go on from, if there is one."""
-        raise NotImplementedError
+    def _check_trained(self) -> None:
+        if self.problem is None:
+            raise InputError("this module has not been trained: fit it, or give a checkpoint")
 
     def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
         """Write a model folder, for the estimators' `load` and for `vptorch predict`. See `Tagger.save`."""
         save_model(self.model(), folder, prune, max_bytes)
 
-    def _data(self) -> PerceptronDataModule:
+    def _starting_problem(self) -> Any:
+        """Return the problem of the model that this module holds or will go on from, if there is one."""
+        return self.problem
+
+    def direct(self, data: PerceptronDataModule) -> tuple[Any, Any]:
+        """Have a data module read its splits for this module. Returns the class of the problem, and its settings."""
+        kind, trained = problem_for(self.learner_name, data.task, self.options), self._starting_problem()
+        if trained is not None and type(trained) is not kind:
+            raise InputError(
+                f"the model to go on from is a {trained.learner} model for {trained.task}, not a {kind.learner} model "
+                f"for {kind.task}"
+            )
+        settings = kind.settings_class.of(self.options)
+        data.read_for(kind, settings, trained)
+        return kind, settings
+
+    @property
+    def data(self) -> PerceptronDataModule:
         if not isinstance(data := getattr(self.trainer, "datamodule", None), PerceptronDataModule):
-            raise InputError("fit needs a TaggingDataModule or a PerceptronDataModule as its datamodule")
+            raise InputError("the trainer needs a TaggingDataModule or a PerceptronDataModule as its datamodule")
         return data
 
     def configure_callbacks(self) -> Callback:
@@ -66,67 +123,87 @@ class TrainingModule(LightningModule):
     def setup(self, stage: str) -> None:
         if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             self.trainer.strategy.checkpoint_io = AtomicCheckpoints()
+        self.direct(self.data)
+        self._running = True
 
-    def _begin_run(self, data: PerceptronDataModule, **settings: Any) -> None:
-        run: dict[str, Any] = {"stream": bool(data.stream), "shuffle": bool(data.shuffle)}
+    def teardown(self, stage: str) -> None:
+        self._running = False
+
+    def _begin_run(self, corpus: Corpus, **settings: Any) -> None:
+        """Note what decides the run's course, and refuse to resume another run or to train beside one."""
+        data, limit = self.data, self.trainer.limit_train_batches
+        run: dict[str, Any] = {"stream": bool(data.options.stream), "shuffle": bool(data.shuffle)}
         if self.resumable:
-            run["data"] = data_fingerprint(data.required("train"))
-        limit = self.trainer.limit_train_batches  # 1 is one batch, and 1.0 all
-        settings["limit_train_batches"] = limit if isinstance(limit, int) else f"{limit * 100:g}%"
+            run["data"] = checksum(self.problem.contents(data.required("train"), corpus))
+        settings["limit_train_batches"] = limit if isinstance(limit, int) else f"{limit * 100:g}%"  # 1 is not 1.0
         run |= {name: plain(value) for name, value in settings.items()}
         if self.trainer.ckpt_path or self.global_step:
             check_same_run(run, self.run)
         self.run = run
+        if self.trainer.world_size > 1:
+            check_agreement((problem_checksum(self.problem), self.problem.settings.saved(), run))
+
+    def _check_same_problem(self, ours: Any, saved: Any) -> None:
+        if problem_checksum(ours) != problem_checksum(saved):
+            raise InputError(
+                f"{OTHER_DATA}: its features or labels differ. To train a tagger further on new data, use warm_start"
+            )
 
     def _report(self, name: str, value: Any, **options: Any) -> None:
         if not self.trainer.barebones:
             self.log(name, value, sync_dist=True, **options)
 
-    def _note_trained(self, batch_idx: int) -> None:
+    def _note_trained(self, step: Step, batch_idx: int) -> None:
+        self.factors_seen += sum(batch.factors for batch in step.batches)
         self._trained = self.current_epoch, batch_idx + 1
 
+    def get_extra_state(self) -> dict[str, Any]:
+        """The problem is part of the `state_dict`, so that a new module can take the weights."""
+        if self.problem is not self._described[0]:  # it stays the same for a whole run
+            manifest, tensors = describe(self.problem)
+            self._described = self.problem, {"manifest": manifest, "tensors": tensors}
+        return dict(self._described[1])
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state:
+            problem = rebuild(state["manifest"], move_data_to_device(state["tensors"], "cpu"), **self.code)
+            self._inherit(problem.settings, problem.settings.saved())
+            self._restore(problem, state)
+            if self._running:  # Lightning restores a checkpoint only after `setup`
+                self.direct(self.data)
+
+    def _restore(self, problem: Any, state: dict[str, Any]) -> None:
+        """Take on a checkpoint's problem, and whatever else this module put in its extra `state`."""
+        raise NotImplementedError
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if (loop := checkpoint.get("loops", {}).get("fit_loop")) and self._trained is not None:
-            settle_counters(loop, *self._trained, self.trainer.num_training_batches)
+        if self._trained is not None:
+            settle_counters(checkpoint, *self._trained, self.trainer.num_training_batches)
         checkpoint["run"] = self.run
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if (learner := learner_of(checkpoint)) != self.learner_name:
-            raise InputError(
-                f"the checkpoint is the {learner} learner's, and this is the {self.learner_name} learner"
-                if learner
-                else "this is not a vptorch checkpoint"
-            )
+        state = saved_state(checkpoint)
+        if (learner := problem_named(state["manifest"]["task"]).learner) != self.learner_name:
+            raise InputError(f"the checkpoint is the {learner} learner's, and this is the {self.learner_name} learner")
+        checkpoint["state_dict"]["_extra_state"] = state
         self.run = checkpoint.get("run", {})
 
-    def evaluation_loader(self, examples: Any, prefix: str) -> Numbers:
-        """Like the training loader, it yields numbers: this rank's batches are on the device already."""
-        model = self.model().to(self.device)
-        corpus, metric = model.task.evaluation(examples)
-        batches = list(model.chunks(corpus[share(len(corpus), self.global_rank, self.trainer.world_size)]))
-        self._evaluations[prefix] = batches, metric.to(self.device)
-        # Every rank takes as many steps, since each step may involve all of them.
-        return Numbers(int(self.trainer.strategy.all_gather(torch.tensor(len(batches), device=self.device)).max()))
-
-    @property
-    def _prefix(self) -> str:
-        return "test" if self.trainer.testing else "val"
-
     def on_validation_epoch_start(self) -> None:
-        self._decode = self.model().decoder(self.mode, self.max_voters)
-        self._evaluations[self._prefix][1].reset()
+        loader: Any = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
+        loader.metric.reset()
+        self._evaluating = loader.metric, self.model().to(self.device).decoder(self.mode, self.max_voters)
 
-    def validation_step(self, number: int, batch_idx: int) -> None:
-        batches, metric = self._evaluations[self._prefix]
-        for batch in batches[number : number + 1]:
-            self.model().task.measure(metric, self._decode(batch), batch)
+    def validation_step(self, step: Step, batch_idx: int) -> None:
+        metric, decode = self._evaluating
+        for batch in step.batches:
+            self.problem.measure(metric, decode(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
-        del self._decode
-        figures = self._evaluations[self._prefix][1].figures()
+        figures, prefix = self._evaluating[0].figures(), "test" if self.trainer.testing else "val"
+        del self._evaluating
         self.figures = {name: float(value) for name, value in figures.items()}
         for place, (name, value) in enumerate(figures.items()):
-            self._report(f"{self._prefix}_{name}", value.float(), prog_bar=not place)
+            self._report(f"{prefix}_{name}", value.float(), prog_bar=place == 0)
 
     on_test_epoch_start, on_test_epoch_end = on_validation_epoch_start, on_validation_epoch_end
     test_step = validation_step

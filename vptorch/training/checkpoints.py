@@ -43,16 +43,19 @@ class AtomicCheckpoints(TorchCheckpointIO):
             ) from error
 
 
-def learner_of(checkpoint: Any) -> str | None:
-    """Which of the two modules wrote a checkpoint, if either did."""
-    names = checkpoint.get("state_dict", ()) if isinstance(checkpoint, dict) else ()
-    if "anchor" in names:
-        return "perceptron"
-    return "gradient" if any(name.startswith("network.") for name in names) else None
+def saved_state(checkpoint: Any) -> dict[str, Any]:
+    """Return what a module's `get_extra_state` put in a checkpoint: at least the problem's "manifest" and "tensors"."""
+    if isinstance(checkpoint, dict) and "network" in checkpoint:  # the gradient learner's, in formats 1 and 2
+        manifest, tensors = checkpoint["network"]
+        return {"manifest": manifest, "tensors": tensors}
+    state = checkpoint.get("state_dict", {}).get("_extra_state") if isinstance(checkpoint, dict) else None
+    if not isinstance(state, dict) or "manifest" not in state:
+        raise InputError("it is not a vptorch checkpoint")
+    return state
 
 
 def newest_checkpoint(trainer: Trainer) -> Path | None:
-    """Of those in the default folders. A logger gives each run a new one, and Lightning's "last" looks only there."""
+    """Return the newest checkpoint of any run. Lightning's "last" looks only in the logger's new folder."""
     pattern, root = "checkpoints/*.ckpt", Path(trainer.default_root_dir)
     if logger := trainer.logger:
         pattern, root = f"*/{pattern}", Path(logger.save_dir or root, str(logger.name))

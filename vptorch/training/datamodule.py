@@ -1,28 +1,24 @@
 """The data module: where examples come from, and how many make a batch."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from pytorch_lightning import LightningDataModule
+import torch
+from pytorch_lightning import LightningDataModule, Trainer
 
-from vptorch.data import hub
-from vptorch.data.choosing import Choice
-from vptorch.data.formats.svmlight import read_svmlight
-from vptorch.data.matching import Expected
-from vptorch.data.reading import Reader
 from vptorch.data.sniffing.head import Hints
-from vptorch.data.spool import Spool, pieces_of
-from vptorch.data.table import Table
-from vptorch.data.text import UNKNOWN, Column, Text
-from vptorch.data.vectors import vectors_of
-from vptorch.errors import InputError, check_choice, check_count
-from vptorch.tasks.base import TASKS
+from vptorch.errors import InputError, check_count
+from vptorch.learner.routes import share
+from vptorch.problems.base import Corpus, Problem
+from vptorch.problems.registry import DEFAULT_TASK, problem_for
+from vptorch.problems.settings import Settings
+from vptorch.problems.splits import SPLITS, DataOptions
+from vptorch.training.internals import steps_done
+from vptorch.training.loaders import EvaluationLoader, Schedule, TrainingLoader
 
-SPLITS = ("train", "validation", "test")
 SAMPLE = Path(__file__).parents[1] / "data" / "sample"
-PIECE_TOKENS = 500_000  # of a streamed corpus, held in memory and shuffled together
 Files = str | Path | list[str] | None
 
 
@@ -39,7 +35,7 @@ class PerceptronDataModule(LightningDataModule):
         name: The data set's configuration name.
         data_dir: The folder inside the data set, such as es or nl for CoNLL-2002.
         revision: The data set's revision.
-        task: tagging, classification or ranking.
+        task: tagging, classification or ranking. A model with a structure reads the files by its own method.
         label: The label column, by index or name. In a file it is the last by default.
         inputs: The input columns. By default, those left of the label in a file, and the tokens in a data set.
         encoding: The files' encoding.
@@ -65,7 +61,7 @@ class PerceptronDataModule(LightningDataModule):
         name: str | None = None,
         data_dir: str | None = None,
         revision: str | None = None,
-        task: str = "tagging",
+        task: str = DEFAULT_TASK,
         label: int | str | None = None,
         inputs: list[int | str] | None = None,
         encoding: str = "utf-8",
@@ -80,110 +76,64 @@ class PerceptronDataModule(LightningDataModule):
         tag_names: str | list[str] | None = None,
     ) -> None:
         super().__init__()
-        check_choice("task", task, TASKS)
         for setting, count in {"batch_size": batch_size, "batches_per_step": batches_per_step}.items():
-            check_count(setting, 1 if count is None else count)
-        self.files = dict(zip(SPLITS, (train, validation, test), strict=True))
-        self.dataset = dataset if train is None else None
-        if self.dataset == "sample":
-            self.dataset, self.files = None, {split: self.files[split] or SAMPLE / f"{split}.txt" for split in SPLITS}
-        self.hub_options = {"name": name, "data_dir": data_dir, "revision": revision, "streaming": stream or None}
-        if stream and task != "tagging":
-            raise InputError("only tagging corpora can be streamed")
-        self.task, self.label, self.inputs, self.unknown, self.stream = task, label, inputs, unknown, stream
-        self.encoding, self.hints, self.tag_names = encoding, Hints(format, sentence, header), tag_names
-        self.batch_size, self.batches_per_step, self.shuffle = batch_size, batches_per_step, shuffle
-        self._examples: dict[str, Any] = {}
-        self._given: dict[str, Any] = {}  # splits that were not read from a source
-        self._followed: Expected | None = None  # of the model that this data is for
-        self._plain = False  # whether that model's scheme says that tags are plain classes
+            if count is not None:
+                check_count(setting, count)
+        sources: dict[str, Any] = dict(zip(SPLITS, (train, validation, test), strict=True))
+        if train is not None:
+            dataset = None
+        elif dataset == "sample":
+            dataset, sources = None, {split: sources[split] or SAMPLE / f"{split}.txt" for split in SPLITS}
+        hub_options = {"name": name, "data_dir": data_dir, "revision": revision, "streaming": stream or None}
+        hints = Hints(format, sentence, header)
+        self.options = DataOptions(
+            sources, dataset, hub_options, label, inputs, encoding, hints, unknown, tag_names, stream
+        )
+        self.task, self.batch_size, self.batches_per_step, self.shuffle = task, batch_size, batches_per_step, shuffle
+        self.splits = problem_for("perceptron", task, {}).splits_class()(self.options)
+        self._problem: Problem | None = None
+        self._training: tuple[Corpus, Schedule] | None = None
         self._validation_limit: float | None = None  # the trainer's own, while a fit without validation data runs
-        self._hub: dict[str, Any] | None = None
 
     @classmethod
-    def from_examples(cls, train: Any, validation: Any = None, **options: Any) -> Self:
-        module = cls(**options)
-        module._given = {"train": train, "validation": validation}
+    def from_examples(cls, train: Any, validation: Any = None, test: Any = None, **options: Any) -> Self:
+        """Return a data module for examples in Python. Each split is `(X, y)`, as an estimator's `fit` takes them.
+
+        A tagger's split may be `(X, y, vectors)`, and a ranker's is `(X, y, qid)`.
+        """
+        module = cls(train, validation, test, **options)
+        module.options = module.splits.options = replace(module.options, in_python=True)
         return module
 
-    def follow(self, module: Any) -> None:
-        """Read the columns that the model in a Lightning module was trained on, where no others have been named."""
-        schema = getattr(module.starting_task(), "schema", None)
-        self._plain = getattr(module.settings, "scheme", None) == "plain"
-        expected = schema.expected if schema else None
-        before, own = self._followed, self._trained_on(self._examples.get("train"))
-        if expected is not None and own is not None and expected.layout == own.layout:
-            return  # the model was trained on this data
-        if (expected and expected.layout) != (before and before.layout):
-            self._examples = {}
-        self._followed = expected
-
     def examples(self, split: str) -> Any:
-        """A split, read on first use; None if there is none."""
-        if split in self._given:
-            return self._given[split]
-        if split not in self._examples:
-            source, name = self._source(split), None
-            if self.files[split] is None:
-                name = f"{self.dataset if isinstance(self.dataset, str) else 'data set'} ({split})"
-            self._examples[split] = None if source is None else self._read(source, name, split)
-        return self._examples[split]
-
-    def _source(self, split: str) -> Any:
-        if self.files[split] is not None or self.dataset is None:
-            return self.files[split]
-        self._hub = self._hub or hub.load_splits(self.dataset, **self.hub_options)
-        return self._hub.get(split)
+        """Return a split, which is read on first use; or None if there is none."""
+        if self.trainer is not None:
+            self.splits.folder = Path(self.trainer.default_root_dir)
+        return self.splits.examples(split)
 
     def required(self, split: str) -> Any:
         if (examples := self.examples(split)) is None:
             raise InputError(f"there is no {split} data: give --data.{split} FILE, or a --data.dataset with that split")
         return examples
 
-    def _read(self, source: Any, name: str | None, split: str) -> Any:
-        if self.task != "tagging":
-            if hasattr(source, "with_format"):
-                return vectors_of(source, name or "the data set", self.label, self.inputs)
-            return read_svmlight(source, self.encoding)
-        tag_names = "plain" if self._plain and self.tag_names is None else self.tag_names
-        choice, expected, own = Choice(self.label, self.inputs, self.unknown, tag_names), self._followed, None
-        if split != "train" and (expected is None or "train" in self._examples):
-            own = self._trained_on(self.examples("train"))
-            expected = own or expected
-        hints = replace(self.hints, columns=choice.column_names, layout=expected.layout if expected else None)
-        reader = Reader(self.encoding, hints)
+    # A module tells its data module how to read and encode, as one would hand it a tokenizer. Nothing calls back.
 
-        def labelled(table: Table) -> Text:
-            if expected is None:
-                return choice.labelled(table)
-            return expected.labelled(table, choice.carried_over(table, expected.layout) if own else choice)
+    def read_for(self, kind: type[Problem], settings: Settings, trained: Problem | None) -> None:
+        """Read the splits for this kind of problem. If one has been `trained`, it reads and encodes them."""
+        if type(self.splits) is not kind.splits_class():
+            self.splits = kind.splits_class()(self.options)
+        self.splits.follow(settings, trained)
+        self._problem = trained
 
-        if split != "train" or not self.stream:
-            return labelled(reader.table(source, name))
-        folder = Path(self.trainer.default_root_dir if self.trainer else ".")
-        folder.mkdir(parents=True, exist_ok=True)
-        return Spool(_alike(_pieces(reader, source, name), labelled, choice), str(folder))
-
-    def _trained_on(self, corpus: Any) -> Expected | None:
-        """What a training corpus shows of later files."""
-        first = next(iter(pieces_of(corpus)), None)
-        if not isinstance(first, Text) or first.layout is None or first.tags is None:
-            return None
-        tags = [tag for tag in first.tags.values if tag != UNKNOWN]
-        if self._followed is not None:
-            tags = list(dict.fromkeys([*tags, *self._followed.tags]))
-        return Expected(
-            first.layout, tags, list(set(tags).intersection(first.columns[-1].values if first.columns else ()))
-        )
+    def train_on(self, problem: Problem, corpus: Corpus, batch_size: int, batches_per_step: int, seed: int) -> None:
+        """Take the training split as `problem` encoded it, in the same pass that found its features."""
+        self._problem = problem
+        self._training = corpus, Schedule(batch_size, batches_per_step, seed if self.shuffle else None)
 
     def setup(self, stage: str) -> None:
-        if (trainer := self.trainer) is None:
-            return
-        if hasattr(trainer.lightning_module, "starting_task"):
-            self.follow(trainer.lightning_module)
-        if stage == "fit" and self._given.get("validation") is None and self._source("validation") is None:
+        if self.trainer is not None and stage == "fit" and self.splits.source("validation") is None:
             # Any other way to skip validation makes Lightning warn.
-            self._validation_limit, trainer.limit_val_batches = trainer.limit_val_batches, 0
+            self._validation_limit, self.trainer.limit_val_batches = self.trainer.limit_val_batches, 0
 
     def teardown(self, stage: str) -> None:
         if self.trainer is not None and self._validation_limit is not None:
@@ -192,46 +142,34 @@ class PerceptronDataModule(LightningDataModule):
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")
 
-    # Batches are encoded with the module's vocabulary, so the module makes the loaders.
+    def train_dataloader(self) -> TrainingLoader:
+        trainer = self._running_trainer()
+        assert self._training is not None
+        return TrainingLoader(*self._training, trainer.strategy.root_device, partial(steps_done, trainer))
 
-    def train_dataloader(self) -> Any:
-        return self._module().training_loader(self)
+    def val_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader("validation")
 
-    def val_dataloader(self) -> Any:
-        return self._module().evaluation_loader(self.required("validation"), "val")
+    def test_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader("test")
 
-    def test_dataloader(self) -> Any:
-        return self._module().evaluation_loader(self.required("test"), "test")
+    def _evaluation_loader(self, split: str) -> EvaluationLoader:
+        trainer, problem = self._running_trainer(), self._problem
+        if problem is None:
+            raise InputError("this module has not been trained: fit it, or give a checkpoint")
+        device = trainer.strategy.root_device
+        problem.to(device)
+        corpus, metric = problem.evaluation(self.required(split))
+        own = corpus[share(len(corpus), trainer.global_rank, trainer.world_size)]
+        batches = [chunk.to(device) for chunk in problem.chunks(own)]
+        steps = int(trainer.strategy.all_gather(torch.tensor(len(batches), device=device)).max())
+        return EvaluationLoader(batches, steps, metric.to(device))
 
-    def _module(self) -> Any:
+    def _running_trainer(self) -> Trainer:
         if self.trainer is None:
             raise InputError("loaders exist only while a Trainer runs; `examples(split)` gives the data itself")
-        return self.trainer.lightning_module
+        return self.trainer
 
 
 class TaggingDataModule(PerceptronDataModule):
     """`PerceptronDataModule` under the name of its default task."""
-
-
-def _pieces(reader: Reader, source: Any, name: str | None) -> Iterator[Table]:
-    tables: list[Table] = []
-    for part in source if isinstance(source, list | tuple) else [source]:
-        for page in reader.pages(part, name):
-            if page.table.tokens and sum(table.tokens for table in tables) >= PIECE_TOKENS:
-                yield Table.join(tables)
-                tables = []
-            tables.append(page.table)
-    yield Table.join(tables)
-
-
-def _alike(tables: Iterator[Table], labelled: Callable[[Table], Text], choice: Choice) -> Iterator[Text]:
-    """The pieces of a corpus. The first decides the columns of all."""
-    first = next(tables)
-    yield (text := labelled(first))
-    assert text.layout is not None
-    layout, model = text.layout, replace(first, columns=[Column.of([])] * len(first.columns), attributes=None)
-    del first, text
-    inputs, labels = (list(map(model.index, keys)) for keys in (layout.inputs, layout.label))
-    choice = replace(choice, tag_names=layout.tag_names or ("plain" if layout.integers else choice.tag_names))
-    for table in tables:
-        yield choice.text(table.ordered_as(model), inputs, labels)

@@ -13,13 +13,8 @@ from vptorch.ops.matrices import Update
 from vptorch.ops.step_torch import exact_sums
 
 
-def share(count: int, rank: int, ranks: int) -> slice:
-    """This rank's part of `count` things. The parts differ by one at most, and none is repeated."""
-    return slice(count * rank // ranks, count * (rank + 1) // ranks)
-
-
 def _gathered(tensor: Tensor) -> list[Tensor]:
-    """Every rank's tensor, in rank order. All have one shape."""
+    """Return every rank's tensor, in rank order. All have one shape."""
     tensors = [torch.empty_like(tensor) for _ in range(dist.get_world_size())]
     dist.all_gather(tensors, tensor)
     return tensors
@@ -35,8 +30,7 @@ class Exchange:
         cells, values = update.nonzero()
         if len(cells):
             cells, places = cells.unique(return_inverse=True)
-            values = exact_sums(values, places, len(cells))
-            cells, values = cells[values != 0], values[values != 0]
+            cells, values = Update(cells, exact_sums(values, places, len(cells))).nonzero()
         count = cells.new_tensor([len(cells)])
         lengths = torch.cat(_gathered(count)).tolist()
         # One message of 32-bit words, padded to the longest: the cells, then the values.
@@ -65,10 +59,10 @@ def average_gradients(group: Any, bucket: dist.GradBucket) -> torch.futures.Futu
     return mean
 
 
-def check_agreement(fingerprint: Any) -> None:
+def check_agreement(summary: Any) -> None:
     """Every rank builds the vocabulary from the whole corpus, so all must have read the same one."""
     everyone = [None] * dist.get_world_size()
-    dist.all_gather_object(everyone, fingerprint)
+    dist.all_gather_object(everyone, summary)
     for rank, other in enumerate(everyone):
         if other != everyone[0]:
             raise InputError(f"rank {rank} has other training data or settings than rank 0; all must read the same")

@@ -2,46 +2,43 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
-from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor
 
-from vptorch.data.spool import Spool
 from vptorch.errors import InputError, check_choice
-from vptorch.learner.capture import FixedSteps
 from vptorch.learner.learner import BYTES_PER_CELL, Learner
+from vptorch.learner.routes import Router
 from vptorch.ops.memory import check_fits
 from vptorch.ops.operators import BACKENDS
-from vptorch.ops.trust import kernels_usable
-from vptorch.tasks.base import Codec, Corpus, Task, task_named
-from vptorch.tasks.model import BaseModel, Model
-from vptorch.tasks.saving import describe, load_model, rebuild
-from vptorch.tasks.settings import MODES, STRUCTURAL, Settings, check_same, plain
-from vptorch.training.base import TrainingModule, seed_or_global
-from vptorch.training.datamodule import PerceptronDataModule
-from vptorch.training.distributed import Exchange, check_agreement, share
-from vptorch.training.resuming import OTHER_DATA, fingerprint
-from vptorch.training.steps import Selection, Steps
+from vptorch.problems.base import Corpus
+from vptorch.problems.custom.structure import Structure
+from vptorch.problems.perceptron import PerceptronProblem
+from vptorch.problems.perceptron_model import PerceptronModel
+from vptorch.problems.registry import check_own_options
+from vptorch.problems.saving import load_model
+from vptorch.problems.settings import CODE, MODES, plain
+from vptorch.training.base import TrainingModule
+from vptorch.training.distributed import Exchange
+from vptorch.training.loaders import Step
 
 EXAMPLES_PER_STEP = 64  # at batch size 1, where a Lightning step would cost more than an update
 
 
-class _Stepper(torch.optim.Optimizer):
+class _ClosureOptimizer(torch.optim.Optimizer):
     """Runs the closure that learns. Only an optimizer's step advances Lightning's `global_step`."""
 
     def __init__(self) -> None:
         super().__init__([torch.zeros(())], {"lr": 1.0})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        return closure and closure()
+        return None if closure is None else closure()
 
 
 class PerceptronModule(TrainingModule):
-    """A perceptron tagger, classifier or ranker; the data module's task decides which.
+    """A perceptron tagger, classifier or ranker, as the data module's task says; or one for your own `structure`.
 
     Args:
         features: Tagging: "auto", "sha-pereira", "ratnaparkhi", "mentions", a list of these and templates, or a file.
@@ -59,7 +56,7 @@ class PerceptronModule(TrainingModule):
             or "BMES".
         inner_scheme: Tagging: the scheme that the model itself learns: "auto", "IOB2" or "BIOES".
         parts: Tagging: let tags share weights through their parts, such as a span's type or a word's case.
-        table_size: Tagging: hash the features into this many rows, so that memory is fixed.
+        table_size: Tagging and structures: hash the features into this many rows, so that memory is fixed.
         transforms: Tagging: by name, word lists, cluster files or Python functions for templates to use.
         encoder: Tagging: a Hugging Face encoder, by name or folder, whose frozen word vectors join the features.
         encoder_layers: Tagging: its layers whose mean is read; by default, the upper half.
@@ -72,6 +69,8 @@ class PerceptronModule(TrainingModule):
         update: Ranking: "graded" corrects the whole order, "classic" the first place alone.
         cuda_graphs: On one GPU, replay steps from CUDA graphs.
         backend: "auto" runs the device's kernels, and "torch" only the tensor operations that define them.
+        structure: A problem of your own: an instance of a subclass of `vptorch.Structure`.
+        more_settings: Those of a registered problem that are not listed here.
     """
 
     learner_name = "perceptron"
@@ -105,52 +104,44 @@ class PerceptronModule(TrainingModule):
         update: str = "graded",
         cuda_graphs: bool = True,
         backend: str = "auto",
+        structure: Structure | None = None,
+        **more_settings: Any,
     ) -> None:
         super().__init__()
-        # Functions have no place in a checkpoint. Left to find the frame, Lightning ties all callers into a cycle.
-        self.save_hyperparameters(ignore="transforms", frame=inspect.currentframe())
-        self.hparams.update({name: plain(value) for name, value in self.hparams.items()})
-        self._hparams_initial = dict(self.hparams)
-        self.automatic_optimization = False
-        given = {field.name: self.hparams[field.name] for field in fields(Settings) if field.name in self.hparams}
-        given |= {"seed": seed_or_global(seed), "transforms": transforms}
-        self.settings = Settings(**given)
+        # Code has no place in a checkpoint. Left to find the frame, Lightning ties all callers into a cycle.
+        self.save_hyperparameters(ignore=CODE, frame=inspect.currentframe())
+        own = ("mode", "max_voters", "warm_start", "cuda_graphs", "backend")
+        options = {name: value for name, value in self.hparams.items() if name not in own and name[0] != "_"}
+        self._take_options(options | {"transforms": transforms, "structure": structure})
         check_choice("mode", mode, MODES)
         check_choice("backend", backend, BACKENDS)
         self.mode, self.max_voters, self.cuda_graphs, self.backend = mode, max_voters, cuda_graphs, backend
+        self.automatic_optimization = False
         #: The model to start from; `warm_start` names its folder.
-        self.initial: BaseModel | None = None
+        self.initial: PerceptronModel[Any] | None = None
         # The weights are no parameters or buffers, so no cast can reach them; checkpoints get them as extra state.
-        self.task: Task | None = None
+        self.problem: PerceptronProblem | None = None
         self.learner: Learner | None = None
-        self._model: Model | None = None
+        self._model: PerceptronModel[Any] | None = None
         self._schedule: dict[str, Any] = {}
-        self._described: tuple[Task | None, Any] = None, None
         self.anchor = torch.nn.Parameter(torch.zeros(()))  # DDP needs one; the ranks exchange updates, not gradients
 
-    @classmethod
-    def from_model(cls, model: Model) -> Self:
-        """A module that validates and tests a saved model."""
-        module = cls(**model.task.settings.saved())
-        module.task, module._model = model.task, model
-        return module
+    def _hold(self, model: PerceptronModel[Any]) -> None:
+        self.problem, self._model = model.problem, model
 
-    def model(self) -> Model:
+    def model(self) -> PerceptronModel[Any]:
+        self._check_trained()
         if self._model is None:
-            if self.task is None or self.learner is None:
-                raise InputError("this module has not been trained: fit it, or give a checkpoint")
-            self._model = Model.of(self.task, self.learner, self._schedule)
+            assert self.learner is not None
+            self._model = PerceptronModel.of(self.problem, self.learner, self._schedule)
         return self._model.using(self.backend)
 
-    def _initial_model(self) -> BaseModel | None:
+    def _starting_problem(self) -> Any:
         if self.initial is None and self.hparams["warm_start"] is not None:
-            self.initial = load_model(self.hparams["warm_start"], self.settings.transforms)
-        return self.initial
-
-    def starting_task(self) -> Codec | None:
-        if self.task is None and (initial := self._initial_model()) is not None:
-            return initial.task
-        return self.task
+            self.initial = load_model(self.hparams["warm_start"], **self.code)
+        if self.problem is None and self.initial is not None:
+            return self.initial.problem
+        return self.problem
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -166,136 +157,100 @@ class PerceptronModule(TrainingModule):
             )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return _Stepper()
+        return _ClosureOptimizer()
 
     def on_fit_start(self) -> None:
-        data = self._data()
-        if self.task is None:  # a checkpoint resumes with the settings that it has
-            self.settings.check_effective(data.task, data.batch_size)
-        if self.mode in ("voted", "sampled") and not self.settings.vote:
+        kind, settings = self.direct(self.data)
+        if self.problem is None:  # a checkpoint resumes with the settings that it has
+            check_own_options(kind, self.options)
+            settings.check_effective(self.data.batch_size)
+        if self.mode in ("voted", "sampled") and not settings.vote:
             raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
         if self.max_voters is not None and self.mode != "voted":
             raise InputError(f"max_voters is for the mode 'voted', and the mode is {self.mode!r}")
-        task, self._corpus, start = self._encode(data)
-        if self.task is None or self.learner is None:
-            self._adopt(task, None, start)
-        elif fingerprint(describe(self.task)) == fingerprint(describe(task)):
-            self._adopt(task, self.learner.state_dict())
+        if self.initial is not None:
+            self._inherit(self.initial.problem.settings, settings.structural)
+        problem, corpus, start = self._encode(kind, kind.settings_class.of(self.options))
+        if self.learner is None:
+            learner = self._new_learner(problem)
+            if start:
+                learner.start_from(*start)
         else:
-            raise InputError(
-                f"{OTHER_DATA}: its features or labels differ. To train a model further on new data, use warm_start"
-            )
+            self._check_same_problem(problem, self.problem)
+            state = self.learner.state_dict()
+            learner = self._new_learner(problem)
+            learner.load_state_dict(state)
+        self._plan_steps(problem, learner, corpus)
 
-    def _encode(self, data: PerceptronDataModule) -> tuple[Task, Corpus, list[Tensor] | None]:
-        """The task, its corpus, and any weights and experience to start from."""
-        data.follow(self)  # a checkpoint is restored only after the data module's `setup`
-        if (initial := self._initial_model()) is None:
-            fit = self.task.refit if self.task and self.task.name == data.task else task_named(data.task).fit
-            return *fit(data.required("train"), replace(self.settings, device=self.device)), None
-        if not isinstance(initial, Model) or initial.task.name != data.task:
-            raise InputError(f"the warm start is a {initial.task.name} model, not a perceptron for {data.task}")
-        saved = initial.task.settings.saved()
-        self._inherit({name: saved[name] for name in STRUCTURAL})
-        task, corpus, carried = initial.to(self.device).task.extended(data.required("train"), self.settings)
-        experience = torch.zeros(1) if initial.experience is None else initial.experience[:, None]
-        return task, corpus, [carried(initial.averaged), carried(experience)]
+    def _encode(self, kind: Any, settings: Any) -> tuple[PerceptronProblem, Corpus, list[Tensor]]:
+        """Return the problem, its corpus, and the arguments of `Learner.start_from` if the start is warm."""
+        examples, initial = self.data.required("train"), self.initial
+        if initial is None:
+            fit = kind.fit if self.problem is None else self.problem.refit
+            problem, corpus = fit(examples, settings, self.device)
+            return problem, corpus, []
+        problem, corpus, carried = initial.to(self.device).problem.extended(examples, settings)
+        log_squares = torch.zeros(1) if initial.log_squares is None else initial.log_squares[:, None]
+        return problem, corpus, [carried(initial.averaged), carried(log_squares)]
 
-    def _inherit(self, saved: dict[str, Any]) -> None:
-        """Take a saved model's settings. One that was set here to something else is an error."""
-        defaults = Settings().saved() | {"seed": None}
-        check_same({name: self.hparams[name] for name in saved if self.hparams[name] != defaults[name]}, saved)
-        self.settings = replace(self.settings, **saved)
-        self.hparams.update(saved)
+    def _new_learner(self, problem: PerceptronProblem) -> Learner:
+        self.problem, self.learner, self._model = problem, None, None
+        structure, settings = problem.structure, problem.settings
+        check_fits(structure.shape[0] * structure.columns * BYTES_PER_CELL, self.device, problem.remedy)
+        problem.to(self.device)
+        structure.backend = self.backend
+        self.learner = Learner(structure, problem.rule(), settings.vote, settings.seed, self.device)
+        return self.learner
 
-    def _adopt(self, task: Task, state: dict[str, Any] | None, start: list[Tensor] | None = None) -> None:
-        self.task, self.learner, self._model = task, None, None
-        check_fits(task.structure.shape[0] * task.structure.columns * BYTES_PER_CELL, self.device, task.remedy)
-        task.to(self.device)
-        task.structure.backend = self.backend
-        with torch.inference_mode(False):  # a checkpoint may be loaded for validation and trained on afterwards
-            self.learner = Learner(task.structure, task.rule(), task.settings.vote, task.settings.seed, self.device)
-            if state is not None:
-                self.learner.load_state_dict(state)
-            elif start is not None:
-                self.learner.start_from(*start)
-
-    def training_loader(self, data: PerceptronDataModule) -> Steps:
-        task, learner, corpus = self.task, self.learner, self._corpus
-        assert task is not None
-        assert learner is not None
-        size = (None if task.online else data.batch_size) or task.default_batch_size(len(corpus))
+    def _plan_steps(self, problem: PerceptronProblem, learner: Learner, corpus: Corpus) -> None:
+        data, ranks = self.data, self.trainer.world_size
+        size = problem.default_batch_size(len(corpus)) if problem.dual or not data.batch_size else data.batch_size
         per_step = data.batches_per_step or (EXAMPLES_PER_STEP if size == 1 else 1)
-        self._begin_run(data, batch_size=size, batches_per_step=per_step)
+        one_by_one = problem.dual or size == 1
+        if one_by_one and ranks > 1:
+            raise InputError("kernels and batch size 1 learn one example at a time, so they use one device")
+        self._begin_run(corpus, batch_size=size, batches_per_step=per_step)
         self._schedule = self._schedule | {"batch_size": plain(data.batch_size), "shuffle": bool(data.shuffle)}
-        self._one_by_one = task.online or size == 1
-        if size == 1:
+        if size == 1:  # a step's examples come as one block
             size, per_step = per_step, 1
-        if self.trainer.world_size > 1:
-            if self._one_by_one:
-                raise InputError("kernels and batch size 1 learn one example at a time, so they use one device")
-            check_agreement((fingerprint(describe(task)), self.settings.saved(), self.run))
+        data.train_on(problem, corpus, size, per_step, problem.settings.seed)
+        if ranks > 1:
             learner.exchange = Exchange()
-        self._steps = Steps(corpus, size, per_step, self.settings.seed if data.shuffle else None, self.device)
-        self._fixed: FixedSteps | None = None
-        return self._steps
+        graphs = self.cuda_graphs and not data.options.stream
+        self._router = Router(learner, one_by_one, graphs, self.global_rank, ranks)
 
     def on_train_start(self) -> None:
         self._wrong: Tensor | int = 0
-        self._items_before = self.items_seen
+        self._factors_before = self.factors_seen
 
     def on_train_epoch_start(self) -> None:
         self._schedule = self._schedule | {"epochs": self.current_epoch + 1}
 
-    def training_step(self, number: int, batch_idx: int) -> None:
+    def training_step(self, step: Step, batch_idx: int) -> None:
+        def learn() -> None:
+            with torch.autocast(self.device.type, enabled=False):
+                for batch in step.batches:
+                    self._wrong = self._wrong + self._router.learn(*batch)
+
+        self._model = None
         optimizer: Any = self.optimizers()
-        optimizer.step(self._learn_step)
-        self._note_trained(batch_idx)
-
-    def _learn_step(self) -> None:
-        batches = self._steps.batches(self.global_step)
-        with torch.autocast(self.device.type, enabled=False):
-            self._model, self._wrong = None, sum(map(self._learn, batches), self._wrong)
-        self.items_seen += sum(batch.items for batch in batches)
-
-    def _learn(self, batch: Selection) -> Tensor | int:
-        learner, (corpus, examples, items) = self.learner, batch
-        assert learner is not None
-        if self._one_by_one:
-            return learner.learn_each(corpus[examples])
-        if learner.exchange is not None:
-            return learner.learn(corpus, examples, share(len(examples), self.global_rank, self.trainer.world_size))
-        # Fixed shapes pay only where nothing waits for the host; elsewhere it is faster to touch the wrong items alone.
-        if not (self.backend == "auto" and kernels_usable(examples.device) and corpus.inputs.regular):
-            return learner.learn(corpus, examples)
-        if self._fixed is None or self._fixed.corpus is not corpus:
-            graphs = self.cuda_graphs and not isinstance(self._corpus, Spool)
-            self._fixed = FixedSteps(learner, corpus, graphs)
-        return self._fixed.learn(examples, items)
+        optimizer.step(learn)
+        self._note_trained(step, batch_idx)
 
     def on_train_epoch_end(self) -> None:
-        if items := self.items_seen - self._items_before:
-            self._report("train_error", self._wrong / items, prog_bar=True, reduce_fx="sum")
+        if factors := self.factors_seen - self._factors_before:
+            self._report("train_error", self._wrong / factors, prog_bar=True, reduce_fx="sum")
         self.on_train_start()
 
-    def on_train_end(self) -> None:
-        self._fixed = None
+    def on_fit_end(self) -> None:
+        del self._router  # with any graphs that it holds
 
     def get_extra_state(self) -> dict[str, Any]:
-        if self.task is None or self.learner is None:
+        if self.learner is None:
             return {}
-        if self._described[0] is not self.task:  # it stays the same for a whole run
-            self._described = self.task, describe(self.task)
-        manifest, tensors = self._described[1]
-        return {
-            "manifest": manifest,
-            "tensors": tensors,
-            "learner": self.learner.state_dict(),
-            "schedule": self._schedule,
-        }
+        return super().get_extra_state() | {"learner": self.learner.state_dict(), "schedule": self._schedule}
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        if state:
-            task = rebuild(state["manifest"], move_data_to_device(state["tensors"], "cpu"), self.settings.transforms)
-            self._inherit(task.settings.saved())
-            self._schedule = state.get("schedule", {})
-            self._adopt(task, state["learner"])
+    def _restore(self, problem: PerceptronProblem, state: dict[str, Any]) -> None:
+        self._schedule = state.get("schedule", {})
+        with torch.inference_mode(False):  # a checkpoint may be loaded for validation and trained on afterwards
+            self._new_learner(problem).load_state_dict(state["learner"])

@@ -18,7 +18,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from tqdm.auto import tqdm
 
 from vptorch import signals
-from vptorch.tasks.model import Model
+from vptorch.problems.perceptron_model import PerceptronModel
 
 
 class _Hush:
@@ -87,12 +87,11 @@ class KeepBest(Callback):
     def __init__(self, patience: int) -> None:
         self.patience = patience
         self.scores: list[float] = []
-        self.best: Model | None = None
+        self.best: PerceptronModel[Any] | None = None
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         self.scores.append(next(iter(module.figures.values())))
-        waited = self.scores[::-1].index(max(self.scores))  # of equals, the later has averaged more
-        if not waited:
+        if self.scores[-1] == max(self.scores):  # of equals, the later has averaged more
             model = module.model()
             self.best = replace(model, last=model.last.clone())
         trainer.should_stop = len(self.scores) - 1 - self.scores.index(max(self.scores)) >= self.patience

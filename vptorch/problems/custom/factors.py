@@ -26,6 +26,7 @@ class Example:
     x: Any
     shape: tuple[int, ...]
     numbers: dict[Any, int] | None = None
+    gold: Any = None  # its right output, in an evaluation
 
     @classmethod
     def of(cls, structure: Structure, x: Any) -> tuple[Example, NDArray | list[Any]]:
@@ -53,21 +54,25 @@ class Example:
 
     def cells(self, structure: Structure, y: Any) -> NDArray:
         """Return the places (factors of `y`,) of an output's factors in the example's flattened scores."""
-        factors = list(structure.factors(self.x, y))
+        factors = structure.factors(self.x, y)
+        if not isinstance(factors, np.ndarray):
+            factors = list(factors)
         try:
             return self._cells(factors, structure.labels)
         except (KeyError, TypeError, ValueError):
             pass
-        for factor in factors:
+        for place, factor in enumerate(factors):
             try:
-                self._cells([factor], structure.labels)
+                self._cells(factors[place : place + 1], structure.labels)
             except (KeyError, TypeError, ValueError):
                 raise InputError(f"factors gave {factor!r:.60}, but {self._expected(structure.labels)}") from None
         raise InputError(f"factors gave factors of several forms, but {self._expected(structure.labels)}")
 
-    def _cells(self, factors: list[Any], labels: Sequence[str] | None) -> NDArray:
-        if not factors:
+    def _cells(self, factors: Any, labels: Sequence[str] | None) -> NDArray:
+        if not len(factors):
             return np.zeros(0, np.int64)
+        if isinstance(factors, np.ndarray) and factors.ndim == 2 and self.numbers is None:
+            return np.ravel_multi_index(tuple(factors.T), self.shape if labels is None else (*self.shape, len(labels)))
         if labels is None:
             return self._numbered(factors)
         rows, columns = zip(*factors, strict=True)

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from vptorch.data.files import name_of, read_lines
 from vptorch.errors import InputError
 
@@ -38,7 +40,10 @@ class Structure(ABC):
 
     @abstractmethod
     def factors(self, x: Any, y: Any) -> Iterable[Any]:
-        """Return the factors of the output `y`. With `labels`, each is a pair of a factor and a label's number."""
+        """Return the factors of the output `y`. With `labels`, each is a pair of a factor and a label's number.
+
+        For hashed keys, this may also be an integer array with a row of indices for each factor, its label's last.
+        """
 
     def argmax(self, x: Any, scores: Any) -> Any:
         """Return the output whose factors have the largest sum of scores.
@@ -65,7 +70,7 @@ class Structure(ABC):
 
         The default figures are the F1 of the factors, and the share of examples that are exactly right.
         """
-        wanted, found = Counter(self.factors(x, gold)), Counter(self.factors(x, predicted))
+        wanted, found = _counted(self.factors(x, gold)), _counted(self.factors(x, predicted))
         return {"f1": (2 * (wanted & found).total(), wanted.total() + found.total()), "exact": (wanted == found, 1)}
 
     def read(self, path: str) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -91,3 +96,9 @@ class Structure(ABC):
     def write(self, x: Any, predicted: Any) -> str:
         """Return the text that `vptorch predict` writes for an example. By default `read` can read it back."""
         return json.dumps({"x": x, "y": predicted}, ensure_ascii=False, default=lambda array: array.tolist()) + "\n"
+
+
+def _counted(factors: Iterable[Any]) -> Counter[Any]:
+    if isinstance(factors, np.ndarray) and factors.ndim == 2:
+        return Counter(map(tuple, factors.tolist()))
+    return Counter(factors)

@@ -1,0 +1,110 @@
+"""The one choice of how a training step runs. Every route learns the same weights."""
+
+from bisect import bisect_right
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vptorch.learner.batch import Batch
+from vptorch.learner.capture import FixedSteps
+from vptorch.learner.learner import Learner
+from vptorch.learner.structure import FusedUpdate, wrong_factors
+from vptorch.learner.trial import check_fused_update
+from vptorch.ops.matrices import Noise, Update
+from vptorch.ops.trust import kernels_usable, trusted
+
+
+def share(count: int, rank: int, ranks: int) -> slice:
+    """Return a rank's part of `count` things. The parts differ by one at most, and none is repeated."""
+    return slice(count * rank // ranks, count * (rank + 1) // ranks)
+
+
+class Router:
+    """Takes each batch to the learner by the quickest route that covers it.
+
+    Args:
+        learner: What is trained.
+        one_by_one: Update after every example, as the published algorithm does, and not once a batch.
+        graphs: On a card, replay steps of fixed shape from CUDA graphs.
+        rank: This process's number among the `ranks` that each decode a share of every batch.
+    """
+
+    def __init__(
+        self, learner: Learner, one_by_one: bool = False, graphs: bool = True, rank: int = 0, ranks: int = 1
+    ) -> None:
+        self.learner, self.one_by_one, self.graphs, self.rank, self.ranks = learner, one_by_one, graphs, rank, ranks
+        self.fixed_steps: FixedSteps | None = None
+
+    def learn(self, corpus: Batch, examples: Tensor, factors: int) -> Tensor | int:
+        """Learn `examples` of a corpus, which have so many `factors`. Returns the number of wrong ones."""
+        learner, kernels = self.learner, self.learner.structure.backend == "auto"
+        if self.one_by_one:
+            block = learner.with_dropout(corpus[examples], learner.first_draw())
+            if fused := self._fused_update(block, None):
+                return self._each_fused(fused, len(block))
+            return self._each_looking_ahead(block)
+        # Fixed shapes pay only where nothing waits for the host; elsewhere it is faster to touch wrong factors alone.
+        if kernels and self.ranks == 1 and corpus.regular and kernels_usable(examples.device):
+            if self.fixed_steps is None or self.fixed_steps.corpus is not corpus:
+                self.fixed_steps = FixedSteps(learner, corpus, self.graphs, self._fuses_on_card(corpus))
+            return self.fixed_steps.learn(examples, factors)
+        own = share(len(examples), self.rank, self.ranks)
+        first_draw = learner.first_draw(own.start)
+        if fused := self._fused_update(corpus, learner.noise(first_draw)):
+            wrong, *update = fused(examples.numpy()[own])
+            learner.account(learner.apply(Update(*map(torch.from_numpy, update)), learner.votes), len(examples))
+            return wrong
+        outcome = learner.advance(corpus[examples[own]], learner.votes, first_draw)
+        learner.account(outcome.change, len(examples))
+        return outcome.wrong
+
+    def _fused_update(self, corpus: Batch, noise: Noise | None) -> FusedUpdate | None:
+        learner = self.learner
+        if learner.structure.backend == "torch" or not corpus.offsets.is_cpu:
+            return None
+        return learner.structure.fused_update(learner.weights, corpus, learner.rule.margin, noise)
+
+    def _fuses_on_card(self, corpus: Batch) -> bool:
+        learner, structure = self.learner, self.learner.structure
+        if not structure.has_fused_update_on_card(corpus):
+            return False
+        variant = structure.columns, structure.shared_rows, structure.choices, learner.dropout is None
+        return trusted(corpus.offsets.device, "the fused update", variant, partial(check_fused_update, learner, corpus))
+
+    def _each_fused(self, fused: FusedUpdate, examples: int) -> int:
+        learner, mistakes = self.learner, 0
+        for example in np.arange(examples)[:, None]:
+            wrong, cells, values = fused(example)
+            if wrong:
+                update = Update(torch.from_numpy(cells), torch.from_numpy(values))
+                learner.account(learner.apply(update, learner.votes), 1)
+            else:
+                learner.credit(1)
+            mistakes += wrong
+        return mistakes
+
+    def _each_looking_ahead(self, block: Batch) -> int:
+        """Several examples are decoded at once, since the weights stay as they are until the first mistake."""
+        learner, bounds, done, mistakes = self.learner, block.offsets.tolist(), 0, 0
+        block = block.reading(block.inputs.online(learner.weights))
+        while done < len(block):
+            usual_run = (learner.examples + 1) * 3 // (2 * learner.updates + 2)
+            count = min(max(usual_run, 1), len(block) - done)
+            ahead = block[done : done + count]
+            gold, predicted = learner.cost_augmented_decode(ahead)
+            wrong = np.flatnonzero(wrong_factors(gold, predicted).numpy(force=True))
+            if not len(wrong):
+                learner.credit(count)
+                done += count
+                continue
+            right = bisect_right(bounds, bounds[done] + wrong[0]) - 1 - done
+            learner.credit(right)
+            first, stop = bounds[done + right] - bounds[done], bounds[done + right + 1] - bounds[done]
+            if count > 1:
+                ahead, gold, predicted = ahead[right : right + 1], gold[first:stop], predicted[first:stop]
+            learner.account(learner.apply(learner.structure.direction(ahead, gold, predicted), learner.votes), 1)
+            mistakes += int(wrong.searchsorted(stop))
+            done += right + 1
+        return mistakes

@@ -1,0 +1,201 @@
+"""A trained perceptron: its four modes of prediction, its pruning, and its tables as they are saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from vptorch.errors import InputError, check_choice, check_count
+from vptorch.learner.history import History
+from vptorch.learner.learner import Learner
+from vptorch.learner.voting import count_votes
+from vptorch.ops.memory import zeros
+from vptorch.ops.state import isolated
+from vptorch.ops.step_torch import GRID
+from vptorch.problems.base import joined
+from vptorch.problems.model import Decoder, Model
+from vptorch.problems.settings import MODES
+from vptorch.storage.arrays import narrowed
+from vptorch.storage.tensors import Tensors
+
+if TYPE_CHECKING:
+    from vptorch.problems.perceptron import PerceptronProblem
+
+AnyProblem = TypeVar("AnyProblem", bound="PerceptronProblem")
+BISECTIONS = 14  # in the search for the threshold at which a model fits
+
+
+@dataclass
+class PerceptronModel(Model[AnyProblem]):
+    """The tables have the structure's shape. Training with `vote` keeps a `history`; pruning drops it and `last`."""
+
+    problem: AnyProblem
+    averaged: Tensor
+    last: Tensor | None = None
+    history: History | None = None
+    log_squares: Tensor | None = None  # see `Learner.log_squares`
+    schedule: dict[str, Any] | None = None  # the "epochs", "batch_size" and "shuffle" of its training, where known
+
+    def __post_init__(self) -> None:
+        self.reseed(int(self.problem.settings.seed))
+
+    @classmethod
+    def of(cls, problem: AnyProblem, learner: Learner, schedule: dict[str, Any] | None = None) -> Self:
+        """Return the learner's present state, which shares `last` with the learner."""
+        return cls(
+            problem, learner.averaged(), learner.weights, learner.history(), learner.log_squares().cpu(), schedule
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.averaged.device
+
+    def to(self, device: torch.device) -> Self:
+        self.problem.to(device)
+        if self.device != device:
+            self.averaged = self.averaged.to(device)
+            self.last = None if self.last is None else self.last.to(device)
+            self.history = None if self.history is None else self.history.to(device)
+        return self
+
+    def using(self, backend: str) -> Self:
+        self.problem.structure.backend = backend
+        return self
+
+    def reseed(self, seed: int) -> None:
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def weights(self, mode: str) -> Tensor:
+        """Return the one table that a mode predicts with. "sampled" draws anew at every call."""
+        if mode == "averaged":
+            return self.averaged
+        check_choice("mode", mode, ("averaged", "sampled", "last"))
+        if mode == "sampled":
+            history = self.voters()
+            return history.hypothesis(history.draw(self.generator), self.problem.structure.shape)
+        if self.last is None:
+            raise InputError("mode 'last' needs the last weights, which a pruned model lacks")
+        return self.last
+
+    def voters(self, max_voters: int | None = None) -> History:
+        """Return the hypotheses that vote: all of them, or at most `max_voters` that stand for all."""
+        if self.history is None:
+            raise InputError(
+                "voting and sampling need the training history, which this model lacks: train with vote=True"
+            )
+        if max_voters is None:
+            return self.history
+        check_count("max_voters", max_voters)
+        return self.history.subsampled(max_voters)
+
+    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
+        check_choice("mode", mode, MODES)
+        structure = self.problem.structure
+        if mode == "voted":
+            history = self.voters(max_voters)
+            return lambda batch: structure.decode_votes(count_votes(structure, history, batch), batch, self.averaged)
+        if max_voters is not None:
+            raise InputError(f"max_voters is for the mode 'voted', and the mode is {mode!r}")
+        return partial(structure.predict, self.weights(mode))
+
+    @isolated
+    def scores(self, examples: Any, mode: str = "averaged") -> Tensor:
+        """Return the scores (factors, columns) under a mode's table."""
+        weights = self.weights(mode)
+        return joined([self.problem.structure.score(weights, batch)[0] for batch in self.batches(examples)])
+
+    @isolated
+    def vote_shares(self, examples: Any, max_voters: int | None = None) -> Tensor:
+        """Return the share (factors, choices) of all votes that each choice gets."""
+        history, structure = self.voters(max_voters), self.problem.structure
+        return joined(
+            [count_votes(structure, history, batch) / history.votes.sum() for batch in self.batches(examples)]
+        )
+
+    def compact(self) -> Self:
+        """Return the same model without the features that no hypothesis gives a weight."""
+        structure, history, last, log_squares = self.problem.structure, self.history, self.last, self.log_squares
+        used = self.averaged.any(1) if last is None else self.averaged.any(1) | last.any(1)
+        if history is not None:
+            used[history.cells // structure.columns] = True
+        if (kept := self.problem.keeping(used[: structure.features].cpu())) is None:
+            return self
+        problem, features = kept
+        problem.to(self.device)
+        rows = torch.cat([features, torch.arange(structure.features, len(used))]).to(self.device)
+        return replace(
+            self,
+            problem=problem,
+            averaged=self.averaged[rows],
+            last=None if last is None else last[rows],
+            history=None if history is None else history.restricted(rows, structure.shape),
+            log_squares=None if log_squares is None else log_squares[rows.cpu()],
+        )
+
+    def pruned(self, threshold: float, max_bytes: int | None, size: Callable[[Self], int]) -> Self:
+        if self.problem.dual:
+            return super().pruned(threshold, max_bytes, size)
+        model = self._without_weights_below(threshold)
+        if max_bytes is None or size(model) <= max_bytes:
+            return model
+
+        def lean(threshold: float) -> Any:
+            smaller = model._without_weights_below(threshold)
+            return replace(smaller, problem=smaller.problem.lean())
+
+        low, high = 0.0, float(model.averaged.abs().max()) * 2
+        if (least := size(lean(high))) > max_bytes:
+            raise InputError(f"max_bytes is {max_bytes:,}, but this model takes {least:,} bytes even without features")
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (low, middle) if size(lean(middle)) <= max_bytes else (middle, high)
+        return lean(high)
+
+    def _without_weights_below(self, threshold: float) -> Self:
+        averaged, features = self.averaged.clone(), self.problem.structure.features
+        averaged[:features] *= averaged[:features].abs() >= threshold
+        return replace(self, averaged=averaged, last=None, history=None).compact()
+
+    def weights_state(self) -> tuple[dict[str, Any], Tensors]:
+        """The table's nonzero cells are given by gaps of one byte: every 255th cell is kept, so that none is longer."""
+        kept = (self.averaged != 0 if self.last is None else (self.averaged != 0) | (self.last != 0)).flatten()
+        kept[::255] = True
+        cells = kept.nonzero()[:, 0]
+        table = {"gaps": cells.diff(prepend=cells.new_zeros(1)).byte(), "averaged": self.averaged.take(cells)}
+        if self.log_squares is not None:
+            table["experience"] = self.log_squares
+        if self.last is not None:
+            last = self.last.take(cells).cpu()
+            on_grid = _narrowed((last * GRID).clamp(-(2**31), 2**31).long())
+            table |= {"last_on_grid": on_grid} if torch.equal(on_grid.float() / GRID, last) else {"last": last}
+        history = {} if self.history is None else vars(self.history) | {"cells": _narrowed(self.history.cells)}
+        return {"schedule": self.schedule or {}}, {"table": table, "history": history}
+
+    @classmethod
+    def restore(cls, problem: AnyProblem, manifest: dict[str, Any], tensors: Tensors) -> Self:
+        table, history = tensors["table"], tensors.get("history")
+        cells = table["gaps"].cumsum(0)
+
+        def unpacked(values: Tensor) -> Tensor:
+            weights = zeros(*problem.structure.shape)
+            weights.numpy().put(cells.numpy(), values.numpy())  # torch refuses its `put_` in deterministic mode
+            return weights
+
+        last = table["last_on_grid"].float() / GRID if "last_on_grid" in table else table.get("last")
+        return cls(
+            problem,
+            unpacked(table["averaged"]),
+            None if last is None else unpacked(last),
+            History(**history | {"cells": history["cells"].long()}) if history else None,
+            table.get("experience"),
+            manifest.get("schedule"),
+        )
+
+
+def _narrowed(numbers: Tensor) -> Tensor:
+    return torch.from_numpy(narrowed(numbers.numpy(force=True)))

@@ -1,0 +1,1 @@
+"""An order of the candidates of each query."""

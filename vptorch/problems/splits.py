@@ -1,0 +1,81 @@
+"""The training, validation and test data of a run. Each problem says how one split is read."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from vptorch.data import hub
+from vptorch.data.sniffing.head import Hints
+from vptorch.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """`PerceptronDataModule` documents the fields. `sources` has each split's files, or its examples in Python."""
+
+    sources: dict[str, Any]
+    dataset: Any
+    hub_options: dict[str, Any]
+    label: int | str | None
+    inputs: list[int | str] | None
+    encoding: str
+    hints: Hints
+    unknown: str | None
+    tag_names: str | list[str] | None
+    stream: bool
+    in_python: bool = False
+
+
+class Splits(ABC):
+    """Reads each split on first use, for a model with `settings`."""
+
+    streams: ClassVar[bool] = False
+
+    def __init__(self, options: DataOptions) -> None:
+        if options.stream and not self.streams:
+            raise InputError("only tagging corpora can be streamed")
+        self.options = options
+        self.settings: Any = None
+        self.folder = Path()  # for a streamed corpus
+        self._examples: dict[str, Any] = {}
+        self._hub: dict[str, Any] | None = None
+
+    def follow(self, settings: Any, trained: Any) -> None:
+        """From now on read for a model with these settings, and as its `trained` problem expects, if it has one."""
+        self.settings = settings
+
+    def source(self, split: str) -> Any:
+        """Return a split's files, data set or examples in Python, or None if there is no such split."""
+        options = self.options
+        if options.sources.get(split) is not None or options.dataset is None:
+            return options.sources.get(split)
+        if self._hub is None:
+            self._hub = hub.load_splits(options.dataset, **options.hub_options)
+        return self._hub.get(split)
+
+    def examples(self, split: str) -> Any:
+        """Return a split's examples, or None if there is no such split."""
+        if split not in self._examples:
+            self._examples[split] = self._examples_in(self.source(split), split)
+        return self._examples[split]
+
+    def _examples_in(self, source: Any, split: str) -> Any:
+        if source is None:
+            return None
+        if self.options.in_python:
+            return self.of_python(split, *source) if isinstance(source, tuple) else source
+        if self.options.sources.get(split) is not None:
+            return self.read(split, source, None)
+        dataset = self.options.dataset
+        return self.read(split, source, f"{dataset if isinstance(dataset, str) else 'data set'} ({split})")
+
+    @abstractmethod
+    def read(self, split: str, source: Any, name: str | None) -> Any:
+        """Return the examples in a file, a list of files or a data set. Messages call a data set by `name`."""
+
+    @abstractmethod
+    def of_python(self, split: str, X: Any, y: Any, *more: Any) -> Any:
+        """Return the examples that the arguments of an estimator's `fit` make."""

@@ -1,0 +1,1 @@
+"""A tag for each token, by the perceptron or by a network."""

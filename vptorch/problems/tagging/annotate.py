@@ -1,0 +1,125 @@
+"""Adding a model's predictions to the lines of a file."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any
+
+from vptorch.data.choosing import named_tags
+from vptorch.data.files import Source
+from vptorch.data.formats.records import json_line
+from vptorch.data.plan import Plan
+from vptorch.data.predictions import GOLD_COPY, PREDICTED_NAME
+from vptorch.data.reading import Reader
+from vptorch.data.table import Additions, Page, Table
+from vptorch.data.text import UNKNOWN, Text
+from vptorch.errors import InputError
+from vptorch.problems.base import PredictOptions
+
+Found = dict[str, list[Any]]  # by name, what was found for each sentence
+
+
+def annotate(model: Any, source: Source, reader: Reader, options: PredictOptions) -> Iterator[str]:
+    """Yield the annotated file, piece by piece."""
+    predict = _with_confidence(model, options) if options.confidence else _tags_alone(model, options)
+    expected, plan = model.problem.schema.expected, None
+    reader = replace(reader, hints=replace(reader.hints, layout=expected.layout))
+    for page, table, own in _in_context(reader.pages(source), model.problem.reads_mentions):
+        if plan is None and page.table.tokens:
+            plan = Plan.of(page.table, expected)
+        text = table.unlabelled(list(map(table.index, plan.inputs)) if plan and table.tokens else [])
+        if options.forced is not None and text.tokens:
+            column = table.columns[table.index(options.forced)]
+            forced = column.renamed(UNKNOWN if tag == options.unknown else tag for tag in column.values)
+            text = replace(text, forced=named_tags(forced, expected.layout.tag_names, table))
+        found = {"tokens": text.by_sentence(text.columns[0].cells())} if options.jsonl and text.columns else {}
+        found = {name: rows[own] for name, rows in (found | predict(text)).items()}
+        if plan is not None and page.table.tokens:
+            found = plan.completed(found, page.table, options.jsonl)
+        if options.jsonl:
+            yield from (_as_json(dict(zip(found, row, strict=True))) for row in zip(*found.values(), strict=True))
+        else:
+            has_gold = plan is not None and bool(plan.gold)
+            yield page.annotated(Additions(_as_columns(found, options.kbest or 0), expected.layout, has_gold))
+
+
+def _tags_alone(model: Any, options: PredictOptions) -> Callable[[Text], Found]:
+    decode = model.decoder(options.mode, options.max_voters)  # one draw serves all pages
+    return lambda text: {"predicted": model.problem.outputs(list(map(decode, model.batches(text))), text)}
+
+
+def _with_confidence(model: Any, options: PredictOptions) -> Callable[[Text], Found]:
+    tagged = model.problem.tagger(model, options.mode)
+    if options.max_voters is not None:
+        raise InputError(f"max_voters is for the mode 'voted', and the mode is {options.mode!r}")
+
+    def predict(text: Text) -> Found:
+        found: Found = {}
+        for result in map(tagged, model.batches(text)):
+            found.setdefault("predicted", []).extend(result.tags())
+            if options.margins:
+                found.setdefault("margins", []).extend(result.margins())
+            if options.spans:
+                found.setdefault("spans", []).extend(result.spans())
+            if options.kbest is not None:
+                found.setdefault("kbest", []).extend(result.kbest(options.kbest))
+        return found
+
+    return predict
+
+
+def _in_context(pages: Iterator[Page], neighbours: bool) -> Iterator[tuple[Page, Table, slice]]:
+    """Yield each page, the table to tag for it, and its sentences there. With `neighbours`, that has three pages."""
+    if not neighbours:
+        yield from ((page, page.table, slice(None)) for page in pages)
+        return
+    before: list[Table] = []
+    for page, after in pairwise(chain(pages, [None])):
+        assert page is not None
+        if not page.table.tokens:  # joining would drop its empty sentences
+            yield page, page.table, slice(None)
+            continue
+        first = sum(len(table.offsets) - 1 for table in before)
+        table = Table.join([*before, page.table, *([after.table] if after else [])])
+        yield page, table, slice(first, first + len(page.table.offsets) - 1)
+        before = [page.table]
+
+
+def _number(value: float) -> float | None:
+    """JSON has no infinity, which is the margin of a tag without a rival."""
+    return round(value, 4) if math.isfinite(value) else None
+
+
+def _as_json(record: dict[str, Any]) -> str:
+    words = record.get("tokens", [])
+    if "margins" in record:
+        record["margins"] = list(map(_number, record["margins"]))
+    if "spans" in record:
+        record["spans"] = [span._asdict() | {"margin": _number(span.margin)} for span in record["spans"]]
+        if words:
+            for span in record["spans"]:
+                span["text"] = " ".join(words[span["start"] : span["end"]])
+    if "kbest" in record:
+        record["kbest"] = [{"tags": tags, "score": _number(score)} for tags, score in record["kbest"]]
+    return json_line(record)
+
+
+def _as_columns(found: Found, k: int) -> Found:
+    """Return each column's cells. What belongs to a span or sentence stands at its first token, and `_` at others."""
+    lengths = list(map(len, found["predicted"]))
+    columns = {name: found[name] for name in (GOLD_COPY, PREDICTED_NAME, "predicted") if name in found}
+    if "margins" in found:
+        columns["margin"] = [[f"{margin:.3f}" for margin in row] for row in found["margins"]]
+    if "spans" in found:
+        columns["span"] = [["_"] * length for length in lengths]
+        for cells, spans in zip(columns["span"], found["spans"], strict=True):
+            for span in spans:
+                cells[span.start] = f"{span.type}:{span.start}:{span.end}:{span.margin:.3f}"
+    for rank in range(k):
+        tags, scores = [["_"] * length for length in lengths], [["_"] * length for length in lengths]
+        for sentence, paths in enumerate(found["kbest"]):
+            if rank < len(paths) and lengths[sentence]:
+                tags[sentence], scores[sentence][0] = paths[rank][0], f"{paths[rank][1]:.3f}"
+        columns[f"best{rank + 1}"], columns[f"score{rank + 1}"] = tags, scores
+    return {name: list(chain(*rows)) for name, rows in columns.items()}

@@ -1,0 +1,41 @@
+"""Every use of a part of Lightning that has no public hook. pyproject.toml bounds the versions that are tested."""
+
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+
+def steps_done(trainer: Trainer) -> int:
+    """Return how many training steps have begun, over all epochs. `global_step` counts the optimizer's alone."""
+    return trainer.fit_loop.total_batch_idx + 1
+
+
+def set_hyperparameters(module: LightningModule, values: dict[str, Any]) -> None:
+    """Change hyperparameters, also in the copy that Lightning keeps for its loggers."""
+    module.hparams.update(values)
+    module._hparams_initial = module.hparams_initial | values  # type: ignore[operator]
+
+
+def add_callback(trainer: Trainer, callback: Callback) -> None:
+    trainer.callbacks.append(callback)  # type: ignore[attr-defined]
+
+
+def settle_counters(checkpoint: dict[str, Any], epochs: int, steps: int, steps_per_epoch: float) -> None:
+    """Write a checkpoint's loop counters as they stand between two steps, after whole `epochs` and further `steps`.
+
+    Lightning's own depend on the hook that saves, and drift: a run that is resumed twice, or after `max_steps`, would
+    gain or lose steps.
+    """
+    if "loops" not in checkpoint:  # it holds weights alone
+        return
+    loop = checkpoint["loops"]["fit_loop"]
+    if steps >= steps_per_epoch:
+        epochs, steps = epochs + 1, 0
+    begun, batches = epochs + 1 if steps else epochs, loop["epoch_loop.batch_progress"]
+    for counters in loop["epoch_progress"].values():
+        counters.update(ready=begun, started=begun, processed=epochs, completed=epochs)
+    for name, count in {"total": batches["total"]["processed"], "current": steps}.items():
+        batches[name] = dict.fromkeys(batches[name], count)
+    validation = loop["epoch_loop.val_loop.batch_progress"]
+    validation.update({name: dict.fromkeys(validation[name], 0) for name in ("total", "current")})
+    batches["is_last_batch"] = validation["is_last_batch"] = False
