@@ -92,8 +92,8 @@ CALLS = count()
 SEGMENT_FAULTS = {
     "example 0: features: .* a dict, a list or an array": planted(Segments, features=lambda self, x: None),
     "example 0: features: .* integer keys": planted(Segments, features=lambda self, x: np.ones((2, 2))),
-    "example 0: features: .* list of names .* got 'word'": featuring(lambda: "word"),
-    "example 0: features: .* finite number": featuring(lambda: {"size": math.nan}),
+    "example 0, factor 0: .* a list or a dict, got 'word'": featuring(lambda: "word"),
+    "example 0, factor 0.* finite": featuring(lambda: {"size": math.nan}),
     "example 0: features gave another result": featuring(lambda: [str(next(CALLS))]),
     "example 1: the gold output: factors gave \\(0, 3\\)": planted(
         Segments,

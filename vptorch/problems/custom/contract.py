@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,9 @@ from numpy.typing import NDArray
 
 from vptorch.data.packing import offsets_of
 from vptorch.errors import InputError, check_count
+from vptorch.problems.custom.arguments import with_labels
 from vptorch.problems.custom.factors import Example, is_batched, search_batched, search_each
+from vptorch.problems.custom.rows import NamedRows
 from vptorch.problems.custom.structure import Structure
 
 ALONE, TOGETHER = "argmax_batch", "argmax_batch, given the example among others,"
@@ -46,8 +46,7 @@ def check_structure(
     if len(X) != len(y) or len(X) == 0:
         raise InputError(f"check_structure needs examples and an output for each, got {len(X)} and {len(y)}")
     check_count("trials", trials, least=0)
-    structure = copy.copy(structure)
-    structure.labels = structure.find_labels(X, y)
+    structure = with_labels(structure, structure.find_labels(X, y))
 
     generator, cases = np.random.default_rng(seed), []
     for number, (x, gold) in enumerate(zip(X, y, strict=True)):
@@ -55,6 +54,8 @@ def check_structure(
             case = _Case(structure, x, gold, outputs)
             case.add_trials(trials, generator)
             case.search_alone()
+        if isinstance(case.features, list):  # training reads names this way, and its errors name the factor
+            NamedRows(None, scales_values=False).matrix([case.features], number, grow=True)
         cases.append(case)
     if is_batched(structure):
         with _blaming("argmax_batch takes each example alone, but not several together"):
@@ -83,8 +84,6 @@ class _Case:
         self.structure, self.gold = structure, gold
         with _blaming("features"):
             self.example, features = Example.of(structure, x)
-            if isinstance(features, list):
-                _check_named(features)
         self.features = copy.deepcopy(features)
         with _blaming("the gold output"):
             self.gold_cells = self._cells(gold)
@@ -169,12 +168,3 @@ def _search_together(structure: Structure, cases: list[_Case]) -> None:
         scores = torch.from_numpy(np.concatenate([case.trials[trial][1] for case in cases]))
         for case, output in zip(cases, search_batched(structure, examples, scores, offsets), strict=True):
             case.results.append((TOGETHER, trial, output))
-
-
-def _check_named(features: list[Any]) -> None:
-    """Check that each factor has a list of names, or a dict of names and finite values."""
-    for own in features:
-        if not isinstance(own, Mapping | list | tuple | set) or not all(isinstance(name, str) for name in own):
-            raise InputError(f"a factor needs a list of names or a dict of names and values, got {own!r:.60}")
-        if isinstance(own, Mapping) and not all(isinstance(x, Real) and math.isfinite(x) for x in own.values()):
-            raise InputError(f"a feature's value must be a finite number, got {own!r:.60}")
