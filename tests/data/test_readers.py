@@ -145,6 +145,10 @@ def test_a_file_with_only_a_byte_order_mark_is_empty():
         read_conll("empty.txt")
 
 
+def test_comments_alone_are_nothing_to_score(run):
+    assert "holds no examples" in run("score", stdin="# note: no rows\n", fails=True)
+
+
 def test_errors_name_several_files_in_their_order():
     for name, content in {"a.txt": "a 1\n", "b.txt": "b 2\n"}.items():
         Path(name).write_text(content)

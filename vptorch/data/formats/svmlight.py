@@ -74,6 +74,8 @@ def read_predictions(lines: Iterable[str], source: str) -> Page:
                 raise InputError(f"{source}, line {number}: expected a row with its label, and a prediction at its end")
             rows.append(row.groups(""))
             numbers.append(number)
+    if not rows:
+        raise InputError(f"{source} holds no examples")
     columns, places = list(map(Column.of, zip(*rows, strict=True))), Places({0: source}, np.array(numbers, np.int64))
     table = Table(columns, np.array([0, len(rows)]), places, Dialect("svmlight"), ["label", "qid", "predicted"])
     return Page(table, lambda _: "")
