@@ -83,4 +83,5 @@ def _score_rows(table: "Table", options: Namespace) -> None:
     else:
         rows = by_query(np.array(predicted.cells()), np.array(gold.cells()), queries.codes)
         figures = {name: float(values.mean()) for name, values in ranking_figures(*rows).items()}
-    print_analysis(options, dict(figures), figures_line("score", figures), [None, gold, predicted])
+    summary = figures_line("score", figures, percentages="accuracy" in figures)  # ranking figures are fractions
+    print_analysis(options, dict(figures), summary, [None, gold, predicted])
