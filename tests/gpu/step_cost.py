@@ -31,33 +31,32 @@ class Counter(TorchDispatchMode):
 
 
 def step_cost(X, y, batch_size=None):
-    """Of the first step of the second epoch; the first epoch runs on the CPU."""
+    """The counts for the first step of the second epoch. The first epoch runs on the CPU."""
     from vptorch.data.sentences import text_of
-    from vptorch.learner.capture import FixedSteps
     from vptorch.learner.learner import Learner
     from vptorch.learner.noise import permutation
     from vptorch.learner.routes import Router
     from vptorch.problems.tagging.problem import Tagging
     from vptorch.problems.tagging.settings import TaggingSettings
 
-    task, corpus = Tagging.fit(text_of(X, y), TaggingSettings())
-    cpu, card, size = torch.device("cpu"), torch.device("cuda:0"), batch_size or task.default_batch_size(len(corpus))
-    earlier = Learner(task.structure, task.rule(), False, 0, cpu)
+    problem, corpus = Tagging.fit(text_of(X, y), TaggingSettings())
+    cpu, card, size = torch.device("cpu"), torch.device("cuda:0"), batch_size or problem.default_batch_size(len(corpus))
+    earlier = Learner(problem.structure, problem.rule(), False, 0, cpu)
     for examples in permutation(len(corpus), 0, cpu).split(size):
         Router(earlier).learn(corpus, examples, 0)
-    task.to(card)
-    learner = Learner(task.structure, task.rule(), False, 0, card)
+    problem.to(card)
+    learner = Learner(problem.structure, problem.rule(), False, 0, card)
     learner.load_state_dict(earlier.state_dict())
     examples = permutation(len(corpus), 1, cpu)[:size]
     tokens, examples = int(corpus.offsets.diff()[examples].sum()), examples.to(card)
-    steps, updates, apply = FixedSteps(learner, corpus.to(card), graphs=False, fused=True), [], learner.apply
-    steps.learn(examples[:1], corpus.longest)  # the checks at first use are no part of a step
-    steps._buffers[size] = torch.empty_like(examples), examples.new_zeros(size + 1)
+    router, on_card, updates, apply = Router(learner, graphs=False), corpus.to(card), [], learner.apply
+    router.learn(on_card, examples[:1], corpus.longest)  # the checks at first use are no part of a step
+    router.fixed_steps._buffers[size] = torch.empty_like(examples), examples.new_zeros(size + 1)
     learner.apply = lambda update, votes: updates.append(update) or apply(update, votes)
 
     total, launched = examples.new_zeros(()), len(simulated_cuda.state.launches)
     with Counter() as counter:
-        total += steps.learn(examples, tokens)  # as the module adds up the wrong tokens
+        total += router.learn(on_card, examples, tokens)  # as the module adds up the wrong tokens
     kernels, cells = simulated_cuda.state.launches[launched:], updates[0].nonzero().cells.cpu()
     return {
         "tokens": tokens,
@@ -67,7 +66,7 @@ def step_cost(X, y, batch_size=None):
         "of which Triton kernels": len(kernels),
         "temporary bytes a token": round(counter.bytes / tokens),
         "entries a token that cost atomics": round(len(cells) / tokens, 1),
-        "of which in row 0": int((cells < task.structure.columns).sum()),
+        "of which in row 0": int((cells < problem.structure.columns).sum()),
     }
 
 

@@ -11,11 +11,11 @@ from torch.utils._pytree import tree_map_only
 import vptorch
 from vptorch.data.sentences import text_of
 from vptorch.learner.noise import Dropout
-from vptorch.ops.chain import fused_triton, partition_triton, viterbi_torch, viterbi_triton
+from vptorch.ops.chain import partition_triton, viterbi_torch, viterbi_triton
 from vptorch.ops.matrices import Update
 from vptorch.ops.packing import offsets_of
 from vptorch.ops.step import step
-from vptorch.problems.registry import problem_named
+from vptorch.problems.tagging.problem import Tagging
 from vptorch.problems.tagging.settings import TaggingSettings
 
 SHAPES = [(1, 1, False), (3, 1, False), (17, 1, False), (40, 1, False), (100, 1, False), (150, 1, False)]
@@ -80,11 +80,11 @@ def test_step_kernel_equals_definition(damping, dtype, recorded):
     torch.manual_seed(0)
     tables = torch.zeros(50), torch.zeros(50, 2, dtype=torch.float64)
     on_card = to(CARD, tables)
-    for turn, size in enumerate((200, 0, 3000)):
+    for number, size in enumerate((200, 0, 3000)):
         values = torch.randint(-2, 3, (size,)) * (torch.rand(size) if dtype.is_floating_point else 1)
         update = Update(torch.randint(50, (size,)).masked_fill(values == 0, 1 << 40), values.to(dtype))
-        expected = step(*tables, update, damping, 7.0 * turn, "torch")
-        change = step(*on_card, to(CARD, update), damping, 7.0 * turn, recorded=recorded)
+        expected = step(*tables, update, damping, 7.0 * number, "torch")
+        change = step(*on_card, to(CARD, update), damping, 7.0 * number, recorded=recorded)
         assert_equal(on_card, tables)
         if recorded:
             assert_equal(change.nonzero(), expected.nonzero())
@@ -100,8 +100,8 @@ def test_step_kernel_equals_definition(damping, dtype, recorded):
     ],
 )
 def test_fused_update_equals_definition(tags, options):
-    task, corpus = problem_named("tagging").fit(text_of(*random_corpus(0, 200, tags, 5)), TaggingSettings(**options))
-    chain, examples, dropout = task.structure, torch.tensor([7, 3, 9, 4, 12, 5]), Dropout(0.3, 0, "cpu")
+    problem, corpus = Tagging.fit(text_of(*random_corpus(0, 200, tags, 5)), TaggingSettings(**options))
+    chain, examples, dropout = problem.structure, torch.tensor([7, 3, 9, 4, 12, 5]), Dropout(0.3, 0, "cpu")
     weights = torch.randint(-3, 4, chain.shape, generator=torch.Generator().manual_seed(0)).float()
     weights[[0, chain.features]] = 0
     first_draw = torch.tensor(len(dropout.cycle) - 50)
@@ -110,10 +110,10 @@ def test_fused_update_equals_definition(tags, options):
     gold, predicted = chain.cost_augmented_decode(*chain.score(weights, batch), batch, 2.0)
     expected = chain.direction(batch, gold, predicted)
 
-    source, offsets = (corpus.inputs.ids, corpus.offsets, corpus.targets), offsets_of(corpus.offsets.diff()[examples])
-    tables = chain.kernel_tables()
-    inputs = source, examples, offsets, 40, weights, chain.features, tables, 2.0, (dropout.cycle, first_draw)
-    wrong, update = to("cpu", fused_triton.fused_update(*to(CARD, inputs)))
+    offsets, draws = offsets_of(corpus.offsets.diff()[examples]), (dropout.cycle, first_draw)
+    chain.to(CARD)
+    inputs = to(CARD, (weights, corpus.to(CARD), examples, offsets, 40, 2.0, draws))
+    wrong, update = to("cpu", chain.fused_update_on_card(*inputs))
     assert wrong == (gold != predicted).sum() > 0
     assert_equal(*(torch.zeros(weights.numel()).index_add_(0, *one.nonzero()) for one in (update, expected)))
     assert update.nonzero().cells.min() >= chain.columns  # nothing for row 0

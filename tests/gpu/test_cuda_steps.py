@@ -11,8 +11,8 @@ from step_cost import step_cost
 import vptorch
 from vptorch.data.sentences import text_of
 from vptorch.learner import capture
-from vptorch.learner.capture import FixedSteps
 from vptorch.learner.learner import Learner
+from vptorch.learner.routes import Router
 from vptorch.ops import step_triton, trust
 from vptorch.ops.chain import fused_triton, partition_triton, viterbi_triton
 from vptorch.problems.registry import problem_named
@@ -27,20 +27,22 @@ REGULAR = {name: PROBLEMS[name] for name in ("crossed pairs", "parts", "dense cl
 FRACTIONAL = ("dense classes", "graded ranking", "vectors")  # sums of their features round in another order
 
 
-def prepared(problem, device, vote=True):
-    name, examples, options = REGULAR[problem]
-    task, corpus = problem_named(name).fit(examples, problem_named(name).settings_class(**options))
-    task.to(device)
-    return Learner(task.structure, task.rule(), vote, 0, device), corpus.to(device), corpus.offsets.diff()
+def prepared(name, device, graphs):
+    """A router with a new learner, the corpus on the device, and the number of factors in each example."""
+    task, examples, options = REGULAR[name]
+    kind = problem_named(task)
+    problem, corpus = kind.fit(examples, kind.settings_class(**options))
+    problem.to(device)
+    learner = Learner(problem.structure, problem.rule(), True, 0, device)
+    return Router(learner, graphs=graphs), corpus.to(device), corpus.offsets.diff()
 
 
-def trained(problem, device, graphs=False):
-    learner, corpus, lengths = prepared(problem, device)
-    steps, wrong = FixedSteps(learner, corpus, graphs) if device == CARD else None, []
-    for batch in torch.tensor([[1, 2], [3, 0], [4, 1]]):
-        items = int(lengths[batch].sum())
-        wrong.append(int(steps.learn(batch.to(device), items) if steps else learner.learn(corpus, batch)))
-    assert not graphs or steps._replays
+def trained(name, device, graphs=False):
+    router, corpus, lengths = prepared(name, device, graphs)
+    batches, learner = torch.tensor([[1, 2], [3, 0], [4, 1]]), router.learner
+    wrong = [int(router.learn(corpus, batch.to(device), int(lengths[batch].sum()))) for batch in batches]
+    if graphs:
+        assert router.fixed_steps._replays
     second = learner.history().hypothesis(2, learner.weights.shape)
     return learner.weights.cpu(), learner.averaged().cpu(), second.cpu(), wrong
 
@@ -54,12 +56,12 @@ def test_replayed_steps_equal_the_cpus(problem, tf32):
 
 @pytest.mark.parametrize("problem", ["chain", "weights and partial labels", "graded ranking"])
 def test_eager_step_does_not_wait_for_the_host(problem):
-    learner, corpus, lengths = prepared(problem, CARD)
-    steps, examples, items = FixedSteps(learner, corpus, False), torch.arange(2, device=CARD), int(lengths[:2].sum())
-    steps.learn(examples, items)
+    router, corpus, lengths = prepared(problem, CARD, graphs=False)
+    examples, factors = torch.arange(2, device=CARD), int(lengths[:2].sum())
+    router.learn(corpus, examples, factors)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        wrong = steps.learn(examples, items)
+        wrong = router.learn(corpus, examples, factors)
         with pytest.raises(RuntimeError, match="synchronizing"):
             wrong.item()
     finally:

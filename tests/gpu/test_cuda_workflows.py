@@ -8,6 +8,7 @@ import pytest
 import torch
 from cards import CARD, simulated
 from oracles import random_corpus
+from own_structures import CASES, BatchedPointers, pointers
 from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import MPSAccelerator
 from scipy import sparse
@@ -107,6 +108,34 @@ def test_ranker(features, tf32):
     for mode in MODES:
         np.testing.assert_allclose(*(one.predict(features, mode, QUERIES) for one in (found, expected)), atol=0.02)
     assert found.score(features, LABELS, QUERIES) == pytest.approx(expected.score(features, LABELS, QUERIES))
+
+
+@pytest.mark.parametrize(("kind", "examples"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize("options", [{}, {"table_size": 256}, {"batch_size": 1}], ids=str)
+def test_a_users_structure(kind, examples, options, tf32):
+    (inputs, outputs), unseen = examples(8), examples(4, seed=1)
+    estimator = vptorch.StructuredPerceptron(kind(), **{"epochs": 2, "batch_size": 4, "vote": True} | options)
+    found, expected = on_both(estimator, inputs, outputs, validation=unseen)
+    assert torch.equal(found.model_.last.cpu(), expected.model_.last)
+    assert found.validation_scores_ == expected.validation_scores_
+    for mode in MODES:
+        assert found.predict(unseen[0], mode) == expected.predict(unseen[0], mode)
+    np.testing.assert_equal(*(one.predict_scores(unseen[0], "last") for one in (found, expected)))
+    found.save("model")
+    assert vptorch.StructuredPerceptron.load("model", kind, "cuda:0").predict(inputs) == expected.predict(inputs)
+
+
+def test_a_batched_argmax_gets_its_scores_on_the_card(monkeypatch):
+    devices, argmax_batch = set(), BatchedPointers.argmax_batch
+
+    def noting_the_device(structure, inputs, scores):
+        devices.add(scores.device)
+        return argmax_batch(structure, inputs, scores)
+
+    model = vptorch.StructuredPerceptron(BatchedPointers(), epochs=1, device="cuda:0").fit(*pointers(8))
+    monkeypatch.setattr(BatchedPointers, "argmax_batch", noting_the_device)
+    model.predict(pointers(8)[0])
+    assert devices == {CARD}
 
 
 @pytest.fixture

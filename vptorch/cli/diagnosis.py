@@ -3,9 +3,9 @@
 import platform
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from importlib import metadata
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import torch
@@ -35,6 +35,8 @@ class Finding(NamedTuple):
 
 
 def software() -> list[str]:
+    """The report's first lines: the versions of Python and the libraries, and what torch knows of CUDA."""
+
     def version(library: str) -> str:
         try:
             return f"{library} {metadata.version(library)}"
@@ -53,21 +55,27 @@ def software() -> list[str]:
 
 
 def hardware(device: torch.device) -> str:
+    """A line that describes the device."""
     if device.type == "cpu":
         return f"cpu: {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} thread(s)"
-    (major, minor), (free, total) = torch.cuda.get_device_capability(device), torch.cuda.mem_get_info(device)
+    major, minor = torch.cuda.get_device_capability(device)
+    free, total = torch.cuda.mem_get_info(device)
     memory = f"{free / 1e9:.1f} of {total / 1e9:.1f} GB free"
     return f"{device}: {torch.cuda.get_device_name(device)}, sm_{major}{minor}, {memory}"
 
 
 def examine(device: torch.device) -> Iterator[Finding]:
-    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        if device.type == "cuda":
-            yield from _checks(device)
+    """The results of a card's checks, then any device's timings, each as soon as it is known."""
+    if device.type == "cpu":
+        yield from _timings(device)
+        return
+    with torch.cuda.device(device):
+        yield from _checks(device)
         yield from _timings(device)
 
 
 def _checked(subject: str, *checks: Callable[[], None]) -> Finding:
+    """The first fault that the checks find, or else the time that they took."""
     began = time.perf_counter()
     for check in checks:
         if fault := fault_in(check):
@@ -76,28 +84,32 @@ def _checked(subject: str, *checks: Callable[[], None]) -> Finding:
 
 
 def _checks(device: torch.device) -> Iterator[Finding]:
-    """The times include compiling, unless Triton's cache has the kernel."""
-    real, (learner, corpus) = torch.float32, _sample_learner(device)
+    """A finding for each kernel, and one for graphs. The times include compiling, unless Triton's cache has it."""
+    learner, corpus = _sample_learner(device)
     kernels = {
         "Viterbi in registers": [
-            partial(selfcheck.check_search, device, real, 17, 17, 17, False),
-            partial(selfcheck.check_search_padded, device, real, 17, True),
+            partial(selfcheck.check_search, device, torch.float32, states=17, tags=17, emitted=17, masked=False),
+            partial(selfcheck.check_search_padded, device, torch.float32, tags=17, masked=True),
         ],
-        "Viterbi in tiles": [partial(selfcheck.check_search, device, real, 81, 9, 9, False)],
+        "Viterbi in tiles": [
+            partial(selfcheck.check_search, device, torch.float32, states=81, tags=9, emitted=9, masked=False)
+        ],
         "forward-backward": [
-            partial(selfcheck.check_log_partition, device, real, 17, True),
-            partial(selfcheck.check_expected_counts, device, real, 17, True),
+            partial(selfcheck.check_log_partition, device, torch.float32, tags=17, has_gold=True),
+            partial(selfcheck.check_expected_counts, device, torch.float32, tags=17, has_gold=True),
         ],
         "the step": [
-            partial(check_step, device, torch.int32, torch.int8, False),
-            partial(check_step, device, torch.int64, real, True),
+            partial(check_step, device, torch.int32, torch.int8, recorded=False),
+            partial(check_step, device, torch.int64, torch.float32, recorded=True),
         ],
         "the fused update": [partial(check_fused_update, learner, corpus)],
     }
     sound = True
     for subject, checks in kernels.items():
-        yield (finding := _checked(subject, *checks))
-        sound = sound and finding.sound
+        finding = _checked(subject, *checks)
+        yield finding
+        if not finding.sound:
+            sound = False
     if sound:
         yield _checked("CUDA graphs", partial(check_replays, learner, corpus, fused=True))
     else:
@@ -105,6 +117,7 @@ def _checks(device: torch.device) -> Iterator[Finding]:
 
 
 def _sample_learner(device: torch.device) -> tuple[Learner, Batch]:
+    """A new learner of the default tagger, and the sample corpus, both on the device."""
     problem, corpus = Tagging.fit(text_of(*vptorch.read_conll(SAMPLE / "train.txt")), TaggingSettings())
     assert isinstance(corpus, Batch)
     problem.to(device)
@@ -112,6 +125,8 @@ def _sample_learner(device: torch.device) -> tuple[Learner, Batch]:
 
 
 def _timings(device: torch.device) -> Iterator[Finding]:
+    """The times of decoding, of a CRF's loss and of a short fit."""
+
     def timed(subject: str, function: Callable[[], object], repeats: int) -> Finding:
         """The best time after a first call."""
         times = []
@@ -129,9 +144,6 @@ def _timings(device: torch.device) -> Iterator[Finding]:
     yield timed(f"CRF.decode, {shape}", partial(head.decode, emissions), 3)
     yield timed(f"CRF.loss and backward, {shape}", lambda: head.loss(emissions, tags).backward(), 3)
 
-    X, y = (
-        [rows[number % len(rows)] for number in range(TIMED_SENTENCES)]
-        for rows in vptorch.read_conll(SAMPLE / "train.txt")
-    )
+    X, y = (list(islice(cycle(rows), TIMED_SENTENCES)) for rows in vptorch.read_conll(SAMPLE / "train.txt"))
     tagger = vptorch.Tagger(epochs=2, device=str(device))
     yield timed(f"Tagger.fit, 2 epochs of {sum(map(len, X)):,} tokens", partial(tagger.fit, X, y), 1)
