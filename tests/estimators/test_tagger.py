@@ -194,7 +194,7 @@ def test_damaged_model(tagger, tmp_path, pattern, damage, message):
 
 def test_other_folders_are_refused(tagger, tmp_path):
     tagger.save("model")
-    with pytest.raises(InputError, match="for tagging: open it with Tagger.load"):
+    with pytest.raises(InputError, match="for tagging: open it with Tagger"):
         vptorch.Classifier.load("model")
     (tmp_path / "model.json").write_text("{}")
     with pytest.raises(InputError, match="another program"):

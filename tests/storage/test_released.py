@@ -1,6 +1,6 @@
 """Models and checkpoints of every format version open, and predict as they did when they were saved.
 
-Run as a script with PYTHONPATH=tests, this writes the current version's folder. A released folder never changes.
+Run as a script with PYTHONPATH=tests, with tests/ on the path, this writes the current version's folder. A released folder never changes.
 """
 
 import json
@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import POINTS, RELEASED, fitted
+from own_structures import CASES
 
 import vptorch
 from vptorch.data.sentences import text_of
@@ -51,6 +52,10 @@ def outputs(folder):
         command = [sys.executable, "-m", "vptorch", "predict", folder / "layout", "reordered.csv", "--margins"]
         named = vptorch.Classifier.load(folder / "named")
         found["layout"] = subprocess.check_output(command, encoding="utf-8")
+        for name, (kind, examples) in CASES.items():
+            own = vptorch.StructuredPerceptron.load(folder / name.replace(" ", "-"), kind)
+            found[name] = [own.predict(examples(6, 1)[0], mode) for mode in ("averaged", "voted")]
+        found["gradient dicts"] = scored(GradientModule.load(folder / "gradient-dicts"), DICTS)
         found["named"] = [named.feature_names_in_.tolist(), named.epochs]
     return found
 
@@ -91,6 +96,12 @@ if __name__ == "__main__":
     )
     for kind in (PerceptronModule, GradientModule):
         fitted(kind(), data(), max_epochs=1).trainer.save_checkpoint(folder / f"auto-{kind.__name__}.ckpt")
+    dicts = TaggingDataModule.from_examples((DICTS, Y))
+    fitted(GradientModule(), dicts, max_epochs=5).save(folder / "gradient-dicts")
+    for name, (kind, examples) in CASES.items():
+        size = 50 if name == "batched pointers" else None
+        own = vptorch.StructuredPerceptron(kind(), epochs=1, vote=True, table_size=size).fit(*examples(6))
+        own.save(folder / name.replace(" ", "-"))
     os.chdir(tempfile.mkdtemp())
     Path("numbered.csv").write_text(NUMBERED, "utf-8")
     numbered = TaggingDataModule("numbered.csv", tag_names=["O", "PER-B", "PER-I"])

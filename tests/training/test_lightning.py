@@ -9,7 +9,7 @@ from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 
 import vptorch
-from vptorch.training import PerceptronModule
+from vptorch.training import PerceptronModule, TaggingDataModule
 
 
 def test_module_and_estimator_train_alike(sample):
@@ -101,3 +101,13 @@ def test_low_precision_is_refused(precision):
 def test_seed_everything_sets_the_seed():
     seed_everything(5)
     assert (PerceptronModule().options["seed"], PerceptronModule(seed=1).options["seed"]) == (5, 1)
+
+
+def test_the_module_learns_the_batches_that_its_loader_yields():
+    class FirstHalves(TaggingDataModule):
+        def on_after_batch_transfer(self, step, dataloader_idx):
+            step.batches = [batch._replace(examples=batch.examples[:10]) for batch in step.batches]
+            return step
+
+    module = fitted(datamodule=FirstHalves(SAMPLE / "train.txt", batch_size=20), max_steps=3)
+    assert module.learner.examples == 30

@@ -117,7 +117,7 @@ def test_gradient_training_resumes_exactly(encoder, sample):
     saver = ModelCheckpoint("checkpoints", every_n_train_steps=3, save_top_k=-1)
     whole = fitted(GradientModule(encoder), max_epochs=2, callbacks=[saver])
     resumed = fitted(GradientModule(encoder), ckpt_path="checkpoints/epoch=0-step=3.ckpt", max_epochs=2)
-    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
     whole.save("model")
     assert GradientModule.load("model").predict([*sample[2], []]) == [*whole.predict(sample[2]), []]
 

@@ -13,7 +13,7 @@ def steps_done(trainer: Trainer) -> int:
 def set_hyperparameters(module: LightningModule, values: dict[str, Any]) -> None:
     """Change hyperparameters, also in the copy that Lightning keeps for its loggers."""
     module.hparams.update(values)
-    module._hparams_initial = module.hparams_initial | values  # type: ignore[operator]
+    module._hparams_initial = module.hparams_initial | values  # type: ignore[assignment]
 
 
 def add_callback(trainer: Trainer, callback: Callback) -> None:
