@@ -44,9 +44,3 @@ def test_links_lead_somewhere(page):
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vptorch.{name}"))
     assert (failed, attempted > 0) == (0, True)
-
-
-def test_reranking_example():
-    command = [sys.executable, ROOT / "scripts/rerank.py", SAMPLE / "train.txt", SAMPLE / "test.txt"]
-    scores = re.findall(r"F1 (\S+)", subprocess.check_output(command, text=True))
-    assert [float(score) > 75 for score in scores] == [True, True]

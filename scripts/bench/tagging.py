@@ -52,7 +52,7 @@ def as_strings(features, columns):
     def strings(sentence):
         values, length = {}, len(sentence)
         for view, transforms in views.items():
-            cells = [token[view.source.column] for token in sentence]
+            cells = [token[view.ref.column] for token in sentence]
             for transform in transforms:
                 cells = map(transform, cells)
             values[view] = ["<s>"] * reach + list(cells) + ["</s>"] * reach

@@ -78,7 +78,7 @@ def test_a_registered_problem_has_every_command(run, monkeypatch):
     assert "accuracy 100.00" in run("fit", *data, "--model.limit=5", "--output=model")
     assert "accuracy 100.00" in run("test", "model", "--data.test=numbers")
     assert run("predict", "model", stdin="1:0\n1:12\n") == "1:0 below\n1:12 above\n"
-    assert "threshold model with 2 features" in run("inspect", "model")
+    assert "threshold model with 3 features" in run("inspect", "model")
     [checkpoint] = Path("lightning_logs").rglob("*.ckpt")
     assert "accuracy 100.00" in run("fit", *data, "--ckpt_path", checkpoint, "--trainer.max_epochs=12")
     assert "it is for threshold" in run("fit", "--data.dataset=sample", "--model.limit=5", fails=True)

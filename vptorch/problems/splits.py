@@ -33,6 +33,7 @@ class Splits(ABC):
     """Reads each split on first use, for a model with `settings`."""
 
     streams: ClassVar[bool] = False
+    extra: ClassVar[str | None] = None  # what examples in Python may have beside X and y
 
     def __init__(self, options: DataOptions) -> None:
         if options.stream and not self.streams:
@@ -66,7 +67,12 @@ class Splits(ABC):
         if source is None:
             return None
         if self.options.in_python:
-            return self.of_python(split, *source) if isinstance(source, tuple) else source
+            if not isinstance(source, tuple | list):
+                return source  # an estimator has checked and converted them
+            forms = {2: "(X, y)"} if self.extra is None else {2: "(X, y)", 3: f"(X, y, {self.extra})"}
+            if len(source) not in forms:
+                raise InputError(f"the {split} data must be {' or '.join(forms.values())}")
+            return self.of_python(split, *source)
         if self.options.sources.get(split) is not None:
             return self.read(split, source, None)
         dataset = self.options.dataset
@@ -77,5 +83,5 @@ class Splits(ABC):
         """Return the examples in a file, a list of files or a data set. Messages call a data set by `name`."""
 
     @abstractmethod
-    def of_python(self, split: str, X: Any, y: Any, *more: Any) -> Any:
+    def of_python(self, split: str, X: Any, y: Any, extra: Any = None) -> Any:
         """Return the examples that the arguments of an estimator's `fit` make."""

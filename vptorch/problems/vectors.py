@@ -16,14 +16,16 @@ from vptorch.problems.splits import Splits
 
 
 class VectorSplits(Splits):
+    extra = "qid"
+
     def read(self, split: str, source: Any, name: str | None) -> Vectors:
         if hasattr(source, "with_format"):
             return vectors_of(source, name or "the data set", self.options.label, self.options.inputs)
         return read_svmlight(source, self.options.encoding)
 
-    def of_python(self, split: str, X: Any, y: Any, *more: Any) -> Vectors:
+    def of_python(self, split: str, X: Any, y: Any, extra: Any = None) -> Vectors:
         features = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
-        return Vectors(features, np.asarray(y), np.asarray(more[0]) if more else None)
+        return Vectors(features, np.asarray(y), None if extra is None else np.asarray(extra))
 
 
 class VectorProblem(PerceptronProblem):

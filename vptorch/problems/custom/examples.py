@@ -61,5 +61,5 @@ class StructureSplits(Splits):
         X, y = [x for part in parts for x in part.X], [y for part in parts for y in part.y or ()]
         return Examples(X, y, " and ".join(paths))
 
-    def of_python(self, split: str, X: Any, y: Any, *more: Any) -> Examples:
+    def of_python(self, split: str, X: Any, y: Any, extra: Any = None) -> Examples:
         return Examples.labelled(X, y, source=f"the {split} data")

@@ -4,18 +4,11 @@ Tags have parts, such as a span position and a type. The table has a column for 
 its parts. Transitions use the same mechanism, with the previous state's parts as the features. At second order a state
 is a pair of tags, which is one more part. Before a sentence stands tag 0.
 
-                          tag parts     legal tag pairs, if crossed
-                        ┌─────────────┬─────────────────────────────┐
-    feature rows        │ row 0, which stays zero                   │
-                        │ a row for each feature                    │
-                        ├───────────────────────────────────────────┤
-    context rows        │ one that stays zero                       │  ┐
-                        │ a row for each part of the previous tag   │  │
-                        │ for each legal previous pair, at order 2  │  │ the shared rows
-                        │ the start; the end                        │  │
-                        ├───────────────────────────────────────────┤  │
-    pair-feature rows   │ for each, a row for each previous part    │  ┘
-                        └───────────────────────────────────────────┘
+    feature rows        row 0, which stays zero; a row for each feature
+    context rows        one that stays zero; the previous tag's parts; legal previous pairs, at order 2; start; end
+    pair-feature rows   for each such feature, a row for each part of the previous tag
+
+The last two kinds are the structure's shared rows. If features are crossed, each legal pair has a column too.
 """
 
 import math

@@ -18,6 +18,7 @@ from vptorch.problems.tagging.problem import Tagging
 
 LONGEST = 200  # tokens; beyond this the general path is as quick
 REMEMBERED_TOKENS = 50_000
+_OFFSETS = [np.array((0, length)) for length in range(LONGEST + 1)]
 
 
 class SingleSentences:
@@ -66,7 +67,7 @@ class SingleSentences:
             hashes = b"".join([known.get(token) or known.setdefault(token, self._hashed(token)) for token in sentence])
         except (TypeError, ValueError):
             return None
-        offsets = np.array((0, len(sentence)))
+        offsets = _OFFSETS[len(sentence)]
         return self._inputs.sparse.of_sentence(hashes, offsets), offsets
 
     def _hashed(self, token: Any) -> bytes:

@@ -17,7 +17,7 @@ PIECE_TOKENS = 500_000  # of a streamed corpus, held in memory and shuffled toge
 
 
 class TextSplits(Splits):
-    streams = True
+    streams, extra = True, "vectors"
     _followed: Expected | None = None  # of the model that this data is for
 
     def follow(self, settings: Any, trained: Any) -> None:
@@ -29,14 +29,14 @@ class TextSplits(Splits):
             self._examples = {}
         self._followed = expected
 
-    def of_python(self, split: str, X: Any, y: Any, *more: Any) -> Text:
+    def of_python(self, split: str, X: Any, y: Any, extra: Any = None) -> Text:
         if self._followed is not None:
             list_columns: bool | None = bool(self._followed.layout.inputs)
         elif split != "train":
             list_columns = bool(self.examples("train").columns)
         else:
             list_columns = None if self.settings is None or self.settings.features == "auto" else True
-        return text_of(X, y, *more[:1], list_columns=list_columns)
+        return text_of(X, y, extra, list_columns=list_columns)
 
     def read(self, split: str, source: Any, name: str | None) -> Text | Spool[Text]:
         options, tag_names = self.options, self.options.tag_names
