@@ -1,6 +1,6 @@
 """Models and checkpoints of every format version open, and predict as they did when they were saved.
 
-Run as a script with PYTHONPATH=tests, with tests/ on the path, this writes the current version's folder. A released folder never changes.
+Run as a script with tests/ on the path, this writes the current version's folder. A released folder never changes.
 """
 
 import json
