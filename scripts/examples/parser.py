@@ -34,7 +34,7 @@ WORD_TEMPLATES = """
     h_xpos xpos next_fine distance, h_word prev_fine tag side, h_tag prev2 prev tag side, h_tag tag next next2 side,
     h_prev2 h_prev h_tag tag side, h_tag h_next h_next2 tag side,
     h_xpos xpos verbs puncts side, h_tag fine verbs side, h_tag tag conjs puncts side, h_tag fine nouns side,
-    h_tag tag verbs nouns conjs side"""
+    h_tag tag verbs nouns conjs side, h_ending ending side, h_tag ending distance, h_ending tag distance"""
 ALL_TEMPLATES = f"""{WORD_TEMPLATES},
     h_tag tag case distance, h_word case tag side, h_tag case word side, h_word case word, h_case h_tag case tag side,
     h_xpos xpos cc distance, h_xpos h_aux xpos aux cc side, h_first h_tag first tag side, h_xpos first xpos side,
@@ -48,6 +48,8 @@ def describe(rows):
     words = [form.lower() for form in forms]
     strings = {"word": words, "tag": tags, "suffix": [word[-2:] for word in words]}
     strings["xpos"] = [tag + fine for tag, fine in zip(tags, xpos, strict=True)]
+    # Some treebanks join the XPOS tags of a word's morphemes with "+". The last one marks the word's role.
+    strings["ending"] = [fine.split("+")[-1] + word[-1:] for fine, word in zip(xpos, words, strict=True)]
     strings["feats"] = [tag + values for tag, values in zip(tags, feats, strict=True)]
     strings["shape"] = [f"{tag} {form[:1].isupper()}" for tag, form in zip(tags, forms, strict=True)]
     sentence = {name: vptorch.FeatureKeys.hash(values) for name, values in strings.items()}
@@ -238,4 +240,7 @@ def main(train_path, test_path):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except (OSError, UnicodeError, vptorch.InputError) as error:
+        sys.exit(str(error))

@@ -1,15 +1,18 @@
-"""The example parser, on a tiny generated treebank."""
+"""The example parser, on a tiny generated treebank, and the commands for the manual's segmenter."""
 
 import gzip
+import json
 import random
+import re
 import runpy
+import shutil
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, SAMPLE
 
 import vptorch
 
@@ -100,3 +103,15 @@ def test_bad_training_files_are_explained(parser, text, message):
     Path("train").write_text(text, "utf-8")
     with pytest.raises(SystemExit, match=message):
         parser.main("train", "train")
+
+
+def test_the_segmenter_runs_from_the_command_line(run, monkeypatch):
+    page = (ROOT / "docs" / "structures.md").read_text("utf-8")
+    Path("segmenter.py").write_text(re.search(r"^# segmenter.py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1])
+    monkeypatch.syspath_prepend(Path.cwd())
+    for name, split in {"train": "train", "dev": "validation", "test": "test"}.items():
+        shutil.copy(SAMPLE / f"{split}.txt", f"{name}.txt")
+    _, tested, predicted = (run(*line.split()) for line in re.findall(r"^vptorch (.*)", page, re.MULTILINE))
+    assert float(re.search(r"F1 (\S+)", tested)[1]) > 85
+    records = list(map(json.loads, predicted.splitlines()))
+    assert ["".join(record["y"]) for record in records] == [record["x"] for record in records] != []
