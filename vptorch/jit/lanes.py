@@ -99,6 +99,7 @@ def _across_lanes(operation: Operation) -> Any:
 
 
 add = _elementwise(ir.IRBuilder.fadd)
+subtract = _elementwise(ir.IRBuilder.fsub)
 multiply = _elementwise(ir.IRBuilder.fmul)
 divide = _elementwise(ir.IRBuilder.fdiv)
 maximum, minimum = _elementwise(_winner(">")), _elementwise(_winner("<"))

@@ -24,19 +24,19 @@ _NO_GOLD = np.zeros((0, 0), np.int64)
 
 
 @inlined
-def _limits(values: NDArray) -> tuple[float, float]:
+def limits(values: NDArray) -> tuple[float, float]:
     """The log of the smallest factor kept, and the smallest sum that the flushed factors cannot have changed."""
     real = values.dtype.type
     return (real(FLUSH), real(1e-10)) if values.itemsize == 4 else (real(-350), real(1e-130))
 
 
 @inlined
-def _exponentiate(source: NDArray, first: int, tags: int, shift: float, target: NDArray, place: int) -> None:
+def exponentiate(source: NDArray, first: int, tags: int, shift: float, target: NDArray, place: int) -> None:
     """Write exp(score + shift) of `tags` scores from `source.flat[first]` on to `target.flat[place]`, flushed."""
     real = source.dtype.type
     for lane in range(0, tags, LANES):
         x = v.add(v.load_first(source, first + lane, tags - lane, real(-np.inf)), v.repeat(real(shift)))
-        v.store(target, place + lane, v.where_above(x, _limits(source)[0], v.exp(x), real(0)))
+        v.store(target, place + lane, v.where_above(x, limits(source)[0], v.exp(x), real(0)))
 
 
 @kernel
@@ -49,7 +49,7 @@ def _factors(transitions: NDArray) -> tuple[NDArray, float]:
     top = v.largest(tops)
     factors = np.empty((tags, v.whole_vectors(tags)), real)
     for tag in range(tags):
-        _exponentiate(transitions, tag * tags, tags, -top, factors, tag * factors.shape[1])
+        exponentiate(transitions, tag * tags, tags, -top, factors, tag * factors.shape[1])
     return factors, top
 
 
@@ -72,7 +72,7 @@ def _sums(weights: NDArray, factors: NDArray, sums: NDArray) -> float:
 
 
 @kernel
-def _exact(scores: NDArray, steps: NDArray, softmax: NDArray) -> float:
+def exact_log_sum(scores: NDArray, steps: NDArray, softmax: NDArray) -> float:
     """logsumexp(scores + steps), with the terms' probabilities left in `softmax`."""
     top, total = -np.inf, 0.0
     for tag in range(len(scores)):
@@ -104,7 +104,7 @@ def _forward_rows(
     """Fill one share's rows of `totals` and `scores`. A row that meets NaN, +inf or an unknown gold tag totals NaN."""
     batch, length, tags = emissions.shape
     real = emissions.dtype.type
-    never, least_sum = real(-np.inf), _limits(emissions)[1]
+    never, least_sum = real(-np.inf), limits(emissions)[1]
     factors, shift = _factors(transitions)
     pitch = factors.shape[1]
     weights, sums, current = np.empty(pitch, real), np.empty(pitch, real), np.empty(pitch, real)
@@ -120,14 +120,14 @@ def _forward_rows(
             here = (row * length + step) * tags
             if mask[row, step]:
                 if begun:
-                    _exponentiate(current, 0, tags, 0.0, weights, 0)
+                    exponentiate(current, 0, tags, 0.0, weights, 0)
                     doubtful = _sums(weights, factors, sums) <= least_sum
                     for lane in range(0, pitch, LANES):
                         v.store(current, lane, v.add(v.log(v.load(sums, lane)), v.repeat(shift)))
                     if doubtful:
                         for tag in range(tags):
                             if sums[tag] <= least_sum:
-                                current[tag] = _exact(scores[row, step - 1], transitions[:, tag], spare)
+                                current[tag] = exact_log_sum(scores[row, step - 1], transitions[:, tag], spare)
                 else:
                     current[:tags] = start
                 tops = v.repeat(never)
@@ -152,7 +152,7 @@ def _forward_rows(
             for lane in range(0, pitch, LANES):
                 v.store_first(scores, here + lane, tags - lane, v.load(current, lane))
         if begun:
-            total += _exact(current[:tags], end, spare) - (end[before] if len(gold) else 0)
+            total += exact_log_sum(current[:tags], end, spare) - (end[before] if len(gold) else 0)
         totals[row] = total if sound and v.total(check) < np.inf else np.nan
 
 
@@ -172,7 +172,7 @@ def _backward_rows(
     """`d_steps[share]` (tags + 2, tags) receives the gradients for the transitions, the start and the end."""
     batch, length, tags = scores.shape
     real = scores.dtype.type
-    least_sum, gradient, end = _limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
+    least_sum, gradient, end = limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
     factors = _factors(transitions)[0]
     pitch = factors.shape[1]
     transposed, outer = np.zeros((tags, pitch), real), np.zeros((tags, pitch), real)
@@ -189,7 +189,7 @@ def _backward_rows(
         weight, after = row_weights[row], -1
         for tag in range(tags):
             spare[tag] = scores[row, length - 1, tag]
-        _exact(spare, end, marginal)
+        exact_log_sum(spare, end, marginal)
         for tag in range(tags):
             gradient[tags + 1, tag] += weight * marginal[tag]
         for step in range(length - 1, first - 1, -1):
@@ -212,7 +212,7 @@ def _backward_rows(
                 break
             for lane in range(0, pitch, LANES):
                 v.store(weights, lane, v.load_first(scores, here - tags + lane, tags - lane, real(0)))
-            _exponentiate(weights, 0, tags, 0.0, weights, 0)
+            exponentiate(weights, 0, tags, 0.0, weights, 0)
             doubtful = _sums(weights, factors, sums) <= least_sum
             for lane in range(0, pitch, LANES):
                 divisor = v.load(sums, lane)
@@ -229,7 +229,7 @@ def _backward_rows(
             if doubtful:
                 for tag in range(tags):
                     if sums[tag] <= least_sum and marginal[tag] > least_sum * least_sum:
-                        _exact(scores[row, step - 1], transitions[:, tag], spare)
+                        exact_log_sum(scores[row, step - 1], transitions[:, tag], spare)
                         for old in range(tags):
                             earlier[old] += spare[old] * marginal[tag]
                             gradient[old, tag] += spare[old] * marginal[tag] * weight

@@ -8,6 +8,8 @@ After each token the best score is subtracted from all states and summed in floa
 precision. Ties go to the lowest last state, then to the lowest state before it, and so on.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -24,18 +26,14 @@ def recentre(scores: Tensor) -> tuple[Tensor, Tensor]:
     return scores - top.view(-1, *[1] * (scores.dim() - 1)), top
 
 
-def _advance(
-    forward: Tensor, emissions: Tensor, transitions: Tensor, start: Tensor, begun: Tensor
-) -> tuple[Tensor, ...]:
-    """From one token's forward scores (batch, states), the next one's, their top, and each state's best oldest tag.
+def _arrivals(forward: Tensor, transitions: Tensor) -> Tensor:
+    """From one token's forward scores (batch, states), the ways into each next state: (batch, oldest tag, states)."""
+    return (forward[:, :, None] + transitions).view(len(forward), transitions.shape[1], len(transitions))
 
-    Rows that have not `begun` take `start` in place of a transition.
-    """
-    batch, states = forward.shape
-    tags = transitions.shape[1]
-    best, oldest = (forward[:, :, None] + transitions).view(batch, tags, states).max(1)
-    best = torch.where(begun[:, None], best, start).unflatten(1, (-1, emissions.shape[1]))
-    return *recentre((best + emissions[:, None]).flatten(1)), oldest
+
+def _emit(arriving: Tensor, emissions: Tensor) -> tuple[Tensor, Tensor]:
+    """A token's recentred forward scores (batch, states) and their top, from the scores of `arriving` at its states."""
+    return recentre((arriving.unflatten(1, (-1, emissions.shape[1])) + emissions[:, None]).flatten(1))
 
 
 def search_padded(
@@ -52,7 +50,8 @@ def search_padded(
     pointers = []
     for step in range(length):
         live = mask[:, step]
-        best, top, oldest = _advance(forward, emissions[:, step], transitions, start, begun)
+        best, oldest = _arrivals(forward, transitions).max(1)
+        best, top = _emit(torch.where(begun[:, None], best, start), emissions[:, step])
         forward = torch.where(live[:, None], best, forward)
         total = total + torch.where(live, top, 0)
         begun = begun | live
@@ -81,14 +80,17 @@ def search(
     return path, scores
 
 
-def forward_scores(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
-    """The best score up to each state of packed sentences, less that of the token's best state: (tokens, states)."""
+def forward_scores(
+    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, combine: Callable[..., Tensor] = torch.amax
+) -> Tensor:
+    """The best score up to each state of packed sentences, less that of the token's best state: (tokens, states).
+
+    Another way to `combine` the paths into a state, such as `torch.logsumexp`, gives another recursion.
+    """
     scores = emissions.new_zeros(len(emissions), len(transitions))
     for _, tokens, live in padded_groups(offsets, GROUP_SCORES // len(transitions)):
-        rows = [scores.new_zeros(len(tokens), len(transitions))]
-        begun = live.new_zeros(len(tokens))
-        for token in tokens.T:
-            rows.append(_advance(rows[-1], emissions[token], transitions, start, begun)[0])
-            begun = live[:, 0]
-        scores[tokens[live]] = torch.stack(rows[1:], 1)[live]
+        rows = [_emit(start.expand(len(tokens), -1), emissions[tokens[:, 0]])[0]]
+        for token in tokens.T[1:]:
+            rows.append(_emit(combine(_arrivals(rows[-1], transitions), 1), emissions[token])[0])
+        scores[tokens[live]] = torch.stack(rows, 1)[live]
     return scores

@@ -1,0 +1,33 @@
+"""Forward-backward over packed sentences, on the lattice that `viterbi_torch` describes."""
+
+import torch
+from torch import Tensor
+
+from vptorch.ops.chain import marginals_numba, viterbi_torch
+from vptorch.ops.chain.directions import Directions, both_directions
+from vptorch.ops.chain.partition_torch import distribution
+
+
+def _forward_sums(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
+    """The definition: the log-sum of the paths up to each state, less that of the token's best: (tokens, states)."""
+    return viterbi_torch.forward_scores(emissions, offsets, transitions, start, torch.logsumexp)
+
+
+def log_sums(
+    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, backend: str = "auto"
+) -> Directions:
+    """The log-sums of the paths to, from and through each state."""
+    recursion = marginals_numba.forward_sums if backend == "auto" and emissions.is_cpu else _forward_sums
+    return both_directions(recursion, emissions, offsets, transitions, start, end)
+
+
+def forward_backward(
+    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, backend: str = "auto"
+) -> tuple[Tensor, Tensor]:
+    """The probability of each state at each token, and the backward scores. Both are (tokens, states).
+
+    A backward score is the log-sum of the ways to finish from a state, with the token's own emission and `end`, up to a
+    constant per token. In a sentence without a legal path all probabilities are 0.
+    """
+    sums = log_sums(emissions, offsets, transitions, start, end, backend)
+    return distribution(sums.through, 1), sums.backward
