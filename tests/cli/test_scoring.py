@@ -282,3 +282,9 @@ def test_any_table_is_read_and_scored_or_refused():
             assert list(map(len, X)) == list(map(len, y))
             read += 1
     assert 50 < read < 550
+
+
+@pytest.mark.parametrize("rest", ["", " _", " _ O 2.000"])
+def test_a_margin_and_a_probability_after_the_prediction(run, rest):
+    tagged = f"Bo B-PER B-PER 1.500 0.900{rest}\nsat O O 0.250 0.600{rest.replace('2.000', '_')}\n"
+    assert "FB1: 100.00" in run("score", stdin=tagged)

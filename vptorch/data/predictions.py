@@ -93,13 +93,14 @@ def _predicted(table: Table) -> int:
 
 
 def _are_extras(columns: list[Column], predicted: Column, single: bool) -> bool:
-    """Return whether these are what `predict` adds after a prediction: a margin, a span, then paths with scores."""
+    """Return whether these are what `predict` adds: a margin, a probability, a span, then paths with scores."""
 
     def match(pattern: re.Pattern[str], column: Column) -> bool:
         return all(map(pattern.fullmatch, column.values))
 
-    if match(_SCORE, columns[0]) and "_" not in columns[0].values:
-        columns = columns[1:]
+    for _ in ("margin", "probability"):
+        if columns and match(_SCORE, columns[0]) and "_" not in columns[0].values:
+            columns = columns[1:]
     if len(columns) % 2 and match(_SPAN, columns[0]):
         columns = columns[1:]
     if len(columns) % 2 or not all(match(_SCORE, column) for column in columns[1::2]):
