@@ -1,16 +1,20 @@
 """Margins, explanations, votes, forced tags and k-best lists against enumeration, in the user's own tags."""
 
+import copy
 import itertools
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 from oracles import LETTERS, span_corpus, spans_of, write_spans
+from scipy.special import softmax
 
 import vptorch
 from vptorch import InputError, Tagger
 from vptorch.data.sentences import text_of
 from vptorch.ops.chain.kbest import kbest_beams
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.perceptron_model import PerceptronModel
 
 VARIANTS = {
@@ -79,6 +83,37 @@ def test_margins_equal_enumeration(scheme, inner, variant):
             for span in spans_of(best)
         }
         assert {(span.type, span.start, span.end - 1): span.margin for span in spans} == pytest.approx(leads, abs=1e-3)
+
+
+@every_model
+@pytest.mark.parametrize("temperature", [0.05, 4.0])
+def test_probabilities_equal_enumeration(scheme, inner, variant, temperature):
+    tagger = copy.deepcopy(trained(scheme, inner, variant))
+    tagger.model_.calibration = Calibration(temperature)
+    results = tagger.predict_marginals([[], *SENTENCES])[1:], tagger.predict_spans(SENTENCES, probability=True)
+    for words, marginals, spans, best in zip(SENTENCES, *results, tagger.predict(SENTENCES), strict=True):
+        scores = enumerated(tagger, words, scheme, inner)
+        paths = dict(zip(scores, softmax(np.array(list(scores.values())) / temperature), strict=True))
+        for at, found in enumerate(marginals):
+            assert sum(found.values()) == pytest.approx(1, abs=1e-4)
+            expected = {tag: sum(share for tags, share in paths.items() if tags[at] == tag) for tag in found}
+            assert found == pytest.approx(expected, abs=2e-4)
+        expected = {span: sum(p for tags, p in paths.items() if span in spans_of(tags)) for span in spans_of(best)}
+        assert {(kind, start, end - 1): p for kind, start, end, p in spans} == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_any_run_of_any_path_has_enumerations_probability(variant):
+    tagger, words = copy.deepcopy(trained("BIOES", "BIOES", variant)), SENTENCES[-1]
+    model, scores = tagger.model_, enumerated(tagger, words, "BIOES", "BIOES")
+    model.calibration, states = Calibration(3.0), model.problem.schema.tagset.states
+    result = model.problem.tagger(model, "averaged")(model.problem.encode(text_of([words])))
+    paths = dict(zip(scores, softmax(np.array(list(scores.values())) / 3), strict=True))
+    runs = list(itertools.combinations(range(len(words) + 1), 2))
+    for tags in list(paths)[::17]:
+        found = result.run_log_probabilities(np.array(list(map(states.index, tags))), *np.array(runs).T)
+        expected = [sum(p for other, p in paths.items() if other[a:b] == tags[a:b]) for a, b in runs]
+        np.testing.assert_allclose(found, np.log(expected), atol=1e-3)
 
 
 @every_model

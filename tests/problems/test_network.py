@@ -96,6 +96,13 @@ def test_confidence_equals_enumeration(scheme, encoder, head):
     assert {tuple(tags): score for tags, score in paths} == pytest.approx(scores, abs=1e-3)
     leads = [scores[best] - max(score for tags, score in scores.items() if tags[at] != best[at]) for at in range(3)]
     assert module.predict_margins([words]) == [pytest.approx(leads, abs=1e-3)]
+    shares = dict(zip(scores, torch.tensor(list(scores.values())).softmax(0).tolist(), strict=True))
+    for at, found in enumerate(module.predict_marginals_single(words)):
+        expected = {tag: sum(share for tags, share in shares.items() if tags[at] == tag) for tag in found}
+        assert found == pytest.approx(expected, abs=1e-4)
+    for kind, first, stop, found in module.predict_spans([words], probability=True)[0]:
+        expected = sum(share for tags, share in shares.items() if (kind, first, stop - 1) in spans_of(tags))
+        assert found == pytest.approx(expected, abs=1e-4)
     assert [(span.type, span.start, span.end - 1) for span in module.predict_spans([words])[0]] == sorted(
         spans_of(best), key=lambda span: span[1]
     )

@@ -20,6 +20,7 @@ COMMANDS = {
     "fit": "train a model",
     "validate": "score a model on validation data",
     "test": "score a model on test data",
+    "calibrate": "give a model probabilities, or a threshold for a wanted precision",
     "predict": "add a model's predictions to a file",
     "score": "compare gold and predicted tags, as conlleval does",
     "inspect": "show what a model has learnt, and why a token got its tag",

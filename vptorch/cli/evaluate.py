@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vptorch.cli.common import answer_help, figures_line, print_analysis
+from vptorch.cli.common import answer_help, figures_line, print_analysis, table
 from vptorch.errors import InputError
 
 HELP = """usage: vptorch {name} MODEL [--config FILE] [options]
@@ -13,6 +13,7 @@ Score a model folder or a checkpoint, which may also be given as --ckpt_path.
   --model.mode MODE          averaged (the default), voted, sampled or last
   --confusion                add a table of gold against predicted labels
   --errors N                 add the N commonest errors
+  --reliability              add how often predictions of each probability are right
   --json                     write everything as one JSON object
   --help-all                 every option
 
@@ -28,11 +29,7 @@ def main(arguments: list[str], name: str = "test") -> None:
 
     with hushed():
         command = Command(name, arguments)
-        if (module := command.saved) is None:
-            raise InputError(f"name the model first: vptorch {name} MODEL, or give --ckpt_path CHECKPOINT")
-        given, data = command.model, command.datamodule
-        module.mode, module.max_voters, module.backend = given.mode, given.max_voters, given.backend
-        module.direct(data)
+        module, data = command.required_module(), command.datamodule
         examples = data.required(split)
         getattr(command.trainer, name)(module, datamodule=data, verbose=False)
     if command.trainer.is_global_zero:
@@ -40,7 +37,7 @@ def main(arguments: list[str], name: str = "test") -> None:
 
 
 def _report(options: Any, split: str, module: Any, examples: Any) -> None:
-    problem, result, columns = module.problem, dict(module.figures), ()
+    problem, result, columns = module.problem, dict[str, Any](module.figures), ()
     if options.confusion or options.errors or options.json:
         analysis = problem.analysis(examples, module.model().predict(examples, module.mode, module.max_voters))
         if analysis is not None:
@@ -49,4 +46,23 @@ def _report(options: Any, split: str, module: Any, examples: Any) -> None:
             raise InputError(
                 f"a {problem.task} model predicts no labels, so it has no confusion table or list of errors"
             )
-    print_analysis(options, result, figures_line(split, module.figures, problem.percentages), columns)
+    summary = figures_line(split, module.figures, problem.percentages)
+    if options.reliability:
+        result["reliability"] = module.model().reliability(examples)
+        summary += "\n\n" + _reliability_table(result["reliability"])
+    print_analysis(options, result, summary, columns)
+
+
+def _reliability_table(reliability: dict[str, Any]) -> str:
+    rows = [
+        [
+            f"{row['low']:.1f} to {row['high']:.1f}",
+            f"{row['count']:,}",
+            f"{row['probability']:.3f}",
+            f"{row['right']:.3f}",
+        ]
+        for row in reliability["bins"]
+    ]
+    return (
+        f"{table([['probability', 'count', 'stated', 'right'], *rows])}\ncalibration error {reliability['error']:.4f}"
+    )

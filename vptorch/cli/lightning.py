@@ -1,4 +1,4 @@
-"""What `fit`, `validate` and `test` share: LightningCLI with this project's defaults."""
+"""What `fit`, `validate`, `test` and `calibrate` share: LightningCLI with this project's defaults."""
 
 import inspect
 import os
@@ -120,6 +120,14 @@ class Command(LightningCLI):
         """The module of the checkpoint or model folder that the command names, if any."""
         return None if self.source is None else self.open_module(self.source)
 
+    def required_module(self) -> Any:
+        """Return `saved` with the options for prediction, and have the data module read for it."""
+        if (module := self.saved) is None:
+            raise InputError(f"name the model first: vptorch {self.name} MODEL, or give --ckpt_path CHECKPOINT")
+        module.mode, module.max_voters, module.backend = self.model.mode, self.model.max_voters, self.model.backend
+        module.direct(self.datamodule)
+        return module
+
     def open_module(self, source: str) -> Any:
         """Return the module in a checkpoint or a model folder, with whatever code the command's options give."""
         kind, code = LEARNERS[self.learner], self.model.code
@@ -142,8 +150,11 @@ class Command(LightningCLI):
                 if field.name not in listed:
                     parser.add_argument(f"--model.{field.name}", type=field.type, default=field.default)
                     listed.add(field.name)
-        if self.name != "fit":
+        if self.name in ("fit", "calibrate"):
+            parser.add_argument("--precision", type=float | None, help="Drop doubtful spans, to reach this precision.")
+        else:
             add_analysis_options(parser)
+            parser.add_argument("--reliability", action="store_true", help="Add how often each probability is right.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """A saved model supplies the defaults, and a setting that contradicts it is an error."""

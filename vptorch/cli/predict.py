@@ -20,6 +20,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--max-voters", type=int, help="approximate the vote with at most this many hypotheses")
     parser.add_argument("--seed", type=int, help="decides which hypothesis the sampled mode draws")
     parser.add_argument("--margins", action="store_true", help="add each token's lead in score over its next best tag")
+    parser.add_argument("--probabilities", action="store_true", help="add the probability of each tag, class and span")
     parser.add_argument("--spans", action="store_true", help="add the spans, with type, start, end and margin")
     parser.add_argument("--kbest", type=int, metavar="K", help="add the K best tag sequences and their scores")
     parser.add_argument("--jsonl", action="store_true", help="write a JSON object a sentence")

@@ -45,11 +45,13 @@ class Estimator(BaseEstimator, Generic[AnyProblem]):
         check_count("patience", patience)
         settings = {name: getattr(self, name) for name in self._problem.settings_class.defaults()}
         module = PerceptronModule(**settings, backend=self.backend)
-        module.initial, module.resumable, keeper = initial, False, KeepBest(patience)
+        module.initial, module.under_estimator, keeper = initial, True, KeepBest(patience)
         options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
         data = PerceptronDataModule.from_examples(examples, validation, task=self._problem.task, **options)
         fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
         self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
+        if validation is not None:
+            self.model_.calibrate_after_training(validation)
         self.model_.schedule = {name: plain(getattr(self, name)) for name in ("epochs", "batch_size", "shuffle")}
         # Lightning's reference cycles would keep the corpus and the tables until a collection.
         for holder in (module.trainer.train_dataloader, module, data, keeper):

@@ -1,5 +1,6 @@
 """The classifier."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -7,8 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from vptorch.data.vectors import Vectors
+from vptorch.errors import InputError
 from vptorch.estimators.vectors import VectorEstimator
 from vptorch.ops.state import isolated
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.classification.problem import Classification
 
 
@@ -60,8 +63,44 @@ class Classifier(ClassifierMixin, VectorEstimator[Classification]):
         check_classification_targets(labels)
         return Vectors(features, labels)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._fit_vectors(X, y)
+    def fit(self, X: Any, y: Any, *, validation: tuple[Any, Any] | None = None) -> Self:
+        """Train a new model. With `validation`, which is `(X, y)`, it is then calibrated on that."""
+        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise InputError("validation must be (X, y)")
+        self._fit_vectors(X, y)
+        return self if validation is None else self.calibrate(*validation)
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Fit probabilities to examples that the model was not trained on. The result is in `calibration_`."""
+        self._model.calibrate(self._labelled(X, y))
+        return self
+
+    def _labelled(self, X: Any, y: Any) -> Vectors:
+        if y is None or not len(y):
+            raise InputError("calibration needs labelled examples, but y holds none")
+        return Vectors(*self._checked(X, y, fitting=False))
+
+    @property
+    def calibration_(self) -> Calibration | None:
+        return self._model.calibration
+
+    @property
+    def predict_proba(self) -> Callable[[Any], NDArray]:
+        """`predict_proba(X)` returns each class's probability (rows, classes). It needs `calibrate` first.
+
+        Until then there is no such method, so scikit-learn's ensembles and scorers use `decision_function`.
+        """
+        self._model.temperature()
+
+        @isolated
+        def predict_proba(X: Any) -> NDArray:  # scikit-learn goes by this name
+            return self._model.problem.probabilities(self._model, Vectors(self._checked(X, fitting=False)))
+
+        return predict_proba
+
+    def reliability(self, X: Any, y: Any) -> dict[str, Any]:
+        """Return "bins" of probability with the share of predictions right in each, and the mean "error"."""
+        return self._model.reliability(self._labelled(X, y))
 
     def predict(self, X: Any, mode: str = "averaged", max_voters: int | None = None) -> NDArray:
         """Return a label per row. `mode` and `max_voters` are as for `Tagger.predict`."""

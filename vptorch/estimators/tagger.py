@@ -7,15 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from vptorch.data.sentences import Sentences, Tags, Token, text_of
-from vptorch.data.text import Text
+from vptorch.data.sentences import Sentences, Tags, Token
 from vptorch.errors import InputError, check_count
 from vptorch.estimators.base import PATIENCE, Estimator, check_patience
 from vptorch.learner.batch import Batch
 from vptorch.ops.state import isolated
 from vptorch.problems.base import Weighted
 from vptorch.problems.tagging import inspection
-from vptorch.problems.tagging.methods import TaggerMethods
+from vptorch.problems.tagging.methods import TaggerMethods, labelled_text
 from vptorch.problems.tagging.problem import Tagging
 from vptorch.problems.tagging.single import SingleSentences
 
@@ -86,11 +85,6 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         self.table_size, self.transforms = table_size, transforms
         self.encoder, self.encoder_layers, self.backend = encoder, encoder_layers, backend
 
-    def _labelled(self, X: Sentences, y: Tags, vectors: Any, weights: Any, list_columns: bool | None) -> Text:
-        if y is None:
-            raise InputError("y is None, but it must hold a list of tags for each sentence")
-        return text_of(X, y, vectors, weights, list_columns=list_columns)
-
     @property
     def _list_columns(self) -> bool | None:
         """Whether lists hold columns in a new model's data. Templates read columns; otherwise the lists decide."""
@@ -120,16 +114,17 @@ class Tagger(Estimator[Tagging], TaggerMethods):
             sample_weight: A factor for each sentence's updates.
             vectors: Dense features: an array (tokens, size) for each sentence.
             validation: `(X, y)` or `(X, y, vectors)`. The epoch that scores best on it is kept, and training stops
-                after `patience` epochs without a better one. The scores are in `validation_scores_`.
+                after `patience` epochs without a better one. The scores are in `validation_scores_`. The model is
+                then calibrated on it.
             patience: See `validation`.
         """
         check_patience(validation, patience)
         if validation is not None and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
             raise InputError("validation must be (X, y) or (X, y, vectors)")
-        text, held_out = self._labelled(X, y, vectors, sample_weight, self._list_columns), None
+        text, held_out = labelled_text(X, y, vectors, sample_weight, self._list_columns), None
         if validation is not None:
             held_vectors = validation[2] if len(validation) == 3 else None
-            held_out = self._labelled(validation[0], validation[1], held_vectors, None, bool(text.columns))
+            held_out = labelled_text(validation[0], validation[1], held_vectors, None, bool(text.columns))
         return self._fit(text, held_out, patience)
 
     @isolated
@@ -142,7 +137,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         """
         initial = self._model if hasattr(self, "model_") else None
         list_columns = self._list_columns if initial is None else initial.problem.schema.input_columns > 0
-        return self._fit(self._labelled(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
+        return self._fit(labelled_text(X, y, vectors, sample_weight, list_columns), initial=initial, epochs=epochs)
 
     def predict(
         self,
@@ -160,7 +155,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         plain = mode == "averaged" and max_voters is None and vectors is None and forced is None
         if plain and type(X) is list and len(X) < FEW_SENTENCES and (single := self._single_sentences()):
             tags = Predictions(map(single.tags, X))
-            if None not in tags:
+            if None not in tags and not self.model_.threshold():
                 return tags
         return self._predict_many(X, mode, max_voters, vectors, forced)
 
@@ -189,7 +184,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
     @isolated
     def score(self, X: Sentences, y: Tags, mode: str = "averaged", *, vectors: Any = None) -> float:
         """Return span F1, or token accuracy for plain tags, from 0 to 1."""
-        text = self._labelled(X, y, vectors, None, self._model.problem.schema.input_columns > 0)
+        text = self._labelled(X, y, vectors)
         return next(iter(self._model.evaluate(text, mode).values()))
 
     @isolated

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.data.spool import Spool
 from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.ops.packing import chunks
+from vptorch.problems.calibration import Predictions
 from vptorch.problems.settings import Settings
 from vptorch.storage.tensors import Tensors
 
@@ -36,6 +38,7 @@ class PredictOptions:
     mode: str = "averaged"
     max_voters: int | None = None
     margins: bool = False
+    probabilities: bool = False
     kbest: int | None = None
     spans: bool = False
     jsonl: bool = False
@@ -44,7 +47,7 @@ class PredictOptions:
 
     @property
     def confidence(self) -> bool:
-        return self.margins or self.spans or self.kbest is not None
+        return self.margins or self.probabilities or self.spans or self.kbest is not None
 
 
 class Analysis(NamedTuple):
@@ -74,6 +77,7 @@ class Problem(ABC):
     opened_by: ClassVar[str]  # the public call that loads its models
     unit: ClassVar[str]  # what its factors are called
     percentages: ClassVar[bool] = True  # whether its figures are customarily given as such
+    calibrates: ClassVar[bool] = False  # whether it defines `likelihoods` and `predictions`
     settings: Settings
 
     @classmethod
@@ -139,6 +143,23 @@ class Problem(ABC):
     def restore_model(self, manifest: dict[str, Any], tensors: Tensors) -> Model[Any]:
         """Return the model of this problem whose `weights_state` is in a saved folder."""
 
+    @property
+    def probabilistic(self) -> bool:
+        """Whether training makes the scores logarithms of probabilities, so that they need no calibration."""
+        return False
+
+    def likelihoods(self, model: Any, examples: Any) -> Callable[[float], NDArray]:
+        """Return a function from a temperature to the probabilities of some true events in labelled examples."""
+        raise NotImplementedError
+
+    def predictions(self, model: Any, examples: Any, temperature: float) -> Predictions:
+        """Return the averaged model's predictions on labelled examples, before any threshold."""
+        raise NotImplementedError
+
+    def confident_decoder(self, model: Any) -> Callable[[Batch], Any]:
+        """Return a decoder that drops what lies below the model's threshold."""
+        raise InputError("a precision target drops doubtful spans, so it needs a tagger of spans")
+
     # The rest serves the commands.
 
     @abstractmethod
@@ -167,6 +188,9 @@ def joined(parts: list[Tensor]) -> Tensor:
     return (parts[0] if len(parts) == 1 else torch.cat(parts)).cpu()
 
 
-def refuse_tagging_options(options: PredictOptions) -> None:
-    if options.confidence or options.forced is not None:
+def refuse_tagging_options(model: Any, options: PredictOptions) -> None:
+    """Also refuse probabilities from a model that has none."""
+    if options.probabilities:
+        model.temperature(options.mode)
+    if options.margins or options.spans or options.kbest is not None or options.forced is not None:
         raise InputError("margins, spans, k-best lists and forced tags need a tagger")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 import torch
@@ -12,6 +13,14 @@ from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.ops.state import isolated
 from vptorch.problems.base import Problem
+from vptorch.problems.calibration import (
+    Calibration,
+    NotCalibratedError,
+    best_temperature,
+    check_target,
+    reliability,
+    with_threshold,
+)
 from vptorch.storage.tensors import Tensors
 
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
@@ -22,6 +31,7 @@ class Model(ABC, Generic[AnyProblem]):
     """Prediction and evaluation, whichever learner found the weights."""
 
     problem: AnyProblem
+    calibration: Calibration | None = None  # of the averaged weights
 
     @property
     @abstractmethod
@@ -35,8 +45,13 @@ class Model(ABC, Generic[AnyProblem]):
         """From now on, predict with the device's kernels ("auto") or with their definitions ("torch")."""
 
     @abstractmethod
+    def best_decoder(self, mode: str, max_voters: int | None) -> Decoder:
+        """Return a function from a batch on the model's device to its best output."""
+
     def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
-        """Return a function from a batch on the model's device to its output."""
+        """Return `best_decoder`, or one that also applies a precision target's threshold."""
+        best = self.best_decoder(mode, max_voters)
+        return self.problem.confident_decoder(self) if self.threshold(mode) else best
 
     @abstractmethod
     def weights_state(self) -> tuple[dict[str, Any], Tensors]:
@@ -52,6 +67,51 @@ class Model(ABC, Generic[AnyProblem]):
     def pruned(self, threshold: float, max_bytes: int | None, size: Callable[[Self], int]) -> Self:
         """Return a model without the weights below `threshold`, nor any more that make its `size` pass `max_bytes`."""
         raise InputError("only linear perceptron models can be pruned")
+
+    def threshold(self, mode: str = "averaged") -> float:
+        """Return the probability below which a precision target drops a prediction, or 0."""
+        return self.calibration.threshold if self.calibration is not None and mode == "averaged" else 0.0
+
+    def temperature(self, mode: str = "averaged") -> float:
+        """Return what scores are divided by to give probabilities."""
+        self._check_calibrates()
+        if self.calibration is not None and mode == "averaged":
+            return self.calibration.temperature
+        if self.problem.probabilistic:
+            return 1.0
+        if mode != "averaged":
+            raise InputError(f"probabilities are calibrated for the mode 'averaged', and the mode is {mode!r}")
+        raise NotCalibratedError(
+            "a perceptron's scores are no probabilities until it is calibrated on held-out data: call calibrate(X, y), "
+            "run `vptorch calibrate MODEL FILE`, or give fit validation data"
+        )
+
+    def _check_calibrates(self) -> None:
+        if not self.problem.calibrates:
+            raise InputError(f"taggers and classifiers give probabilities, and this is a {self.problem.task} model")
+
+    @isolated
+    def calibrate(self, examples: Any, precision: float | None = None) -> None:
+        """Fit the temperature on labelled examples and, for a `precision`, the threshold. A failure changes nothing."""
+        self._check_calibrates()
+        check_target(precision)
+        if precision is not None:
+            self.problem.confident_decoder(self)  # it refuses where there is nothing to drop
+        calibration = Calibration(best_temperature(self.problem.likelihoods(self, examples)))
+        if precision is not None:
+            found = self.problem.predictions(self, examples, calibration.temperature)
+            calibration = with_threshold(calibration, found, precision)
+        self.calibration = calibration
+
+    def calibrate_after_training(self, examples: Any) -> None:
+        """Calibrate if the problem and the examples allow it. A trained model is never lost over that."""
+        with suppress(InputError):
+            self.calibrate(examples)
+
+    @isolated
+    def reliability(self, examples: Any) -> dict[str, Any]:
+        """Return how often predictions of each stated probability are right. See `calibration.reliability`."""
+        return reliability(self.problem.predictions(self, examples, self.temperature()))
 
     def batches(self, examples: Any) -> Iterator[Batch]:
         """Yield the encoded examples in chunks, on the model's device."""

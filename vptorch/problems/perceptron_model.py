@@ -18,6 +18,7 @@ from vptorch.ops.memory import zeros
 from vptorch.ops.state import isolated
 from vptorch.ops.step_torch import GRID
 from vptorch.problems.base import joined
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Decoder, Model
 from vptorch.problems.settings import MODES
 from vptorch.storage.arrays import narrowed
@@ -40,6 +41,7 @@ class PerceptronModel(Model[AnyProblem]):
     history: History | None = None
     log_squares: Tensor | None = None  # see `Learner.log_squares`
     schedule: dict[str, Any] | None = None  # the "epochs", "batch_size" and "shuffle" of its training, where known
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         self.reseed(int(self.problem.settings.seed))
@@ -93,7 +95,7 @@ class PerceptronModel(Model[AnyProblem]):
         check_count("max_voters", max_voters)
         return self.history.subsampled(max_voters)
 
-    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
+    def best_decoder(self, mode: str, max_voters: int | None) -> Decoder:
         check_choice("mode", mode, MODES)
         structure = self.problem.structure
         if mode == "voted":
@@ -140,6 +142,8 @@ class PerceptronModel(Model[AnyProblem]):
     def pruned(self, threshold: float, max_bytes: int | None, size: Callable[[Self], int]) -> Self:
         if self.problem.dual:
             return super().pruned(threshold, max_bytes, size)
+        if self.threshold():
+            raise InputError("pruning would void the precision target: prune first, then load the model and calibrate")
         model = self._without_weights_below(threshold)
         if max_bytes is None or size(model) <= max_bytes:
             return model
@@ -159,7 +163,7 @@ class PerceptronModel(Model[AnyProblem]):
     def _without_weights_below(self, threshold: float) -> Self:
         averaged, features = self.averaged.clone(), self.problem.structure.features
         averaged[:features] *= averaged[:features].abs() >= threshold
-        return replace(self, averaged=averaged, last=None, history=None).compact()
+        return replace(self, averaged=averaged, last=None, history=None, calibration=None).compact()
 
     def weights_state(self) -> tuple[dict[str, Any], Tensors]:
         """The table's nonzero cells are given by gaps of one byte: every 255th cell is kept, so that none is longer."""

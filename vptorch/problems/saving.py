@@ -1,5 +1,6 @@
 """From models to what their folders and checkpoints hold, and back. `storage` has the folder itself."""
 
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from vptorch.data.files import Source
 from vptorch.errors import InputError, check_count, check_number
 from vptorch.ops.state import isolated
 from vptorch.problems.base import Problem
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Model
 from vptorch.problems.registry import problem_named
 from vptorch.storage.folder import (
@@ -46,6 +48,8 @@ def rebuild(manifest: dict[str, Any], tensors: Tensors, **code: Any) -> Any:
 def _contents(model: Model[Any]) -> tuple[dict[str, Any], Tensors]:
     model = model.compact()
     (manifest, tensors), (values, weights) = describe(model.problem), model.weights_state()
+    if model.calibration is not None:
+        values["calibration"] = asdict(model.calibration)
     return manifest | values, tensors | weights
 
 
@@ -74,5 +78,7 @@ def load_model(folder: Source, expected: str | None = None, **code: Any) -> Any:
             found = problem_named(manifest["task"])
             raise InputError(f"it is a {found.learner} model for {found.task}: open it with {found.opened_by}")
         model = rebuild(manifest, tensors, **code).restore_model(manifest, tensors)
+        if "calibration" in manifest:
+            model.calibration = Calibration(**manifest["calibration"])
         check_unaltered(manifest)  # last, since the checks before it can name what is wrong
     return model

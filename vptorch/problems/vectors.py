@@ -51,10 +51,14 @@ class VectorProblem(PerceptronProblem):
         return [f"feature {row}" if row < len(self.scaling) else "bias" for row in rows]
 
     def annotate(self, model: Any, source: Source, reader: Any, options: PredictOptions) -> Iterator[str]:
-        refuse_tagging_options(options)
+        refuse_tagging_options(model, options)
         lines = read_lines(source, reader.encoding)
         # The library's reader wants a label, so a row that starts with a feature or its qid gets one.
         labelled = ["0 " + line if is_example(line) and ":" in line.split()[0] else line for line in lines]
         examples = parse_svmlight(labelled, name_of(source))
-        outputs = iter(model.predict(examples, options.mode, options.max_voters).tolist())
-        yield "".join(with_cells(line, " ", [str(next(outputs))]) if is_example(line) else line for line in lines)
+        cells = iter(self.cells(model, examples, options))
+        yield "".join(with_cells(line, " ", [next(cells)]) if is_example(line) else line for line in lines)
+
+    def cells(self, model: Any, examples: Vectors, options: PredictOptions) -> list[str]:
+        """Return what `annotate` adds to each example's line."""
+        return list(map(str, model.predict(examples, options.mode, options.max_voters).tolist()))

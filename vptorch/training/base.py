@@ -1,6 +1,7 @@
 """What the Lightning modules share: their data module, evaluation, checkpoints and saving."""
 
 import os
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 from pytorch_lightning import Callback, LightningModule
@@ -10,6 +11,7 @@ from pytorch_lightning.utilities import move_data_to_device
 from vptorch.data.files import Source
 from vptorch.errors import InputError
 from vptorch.problems.base import Corpus
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Model
 from vptorch.problems.registry import check_options, problem_for, problem_named
 from vptorch.problems.saving import describe, rebuild, save_model
@@ -27,7 +29,7 @@ class TrainingModule(LightningModule):
     """Logs `val_` or `test_` and each figure's name. `figures` holds the latest, headline first."""
 
     learner_name: ClassVar[str]
-    resumable = True  # the estimators keep no checkpoints, and save the time to checksum the data
+    under_estimator = False  # one keeps no checkpoints, so needs no checksum of the data, and calibrates by itself
     mode = "averaged"
     max_voters: int | None = None
     backend = "auto"
@@ -42,6 +44,7 @@ class TrainingModule(LightningModule):
         self._trained: tuple[int, int] | None = None  # the epoch of the last step, and the steps done in it
         self._described: tuple[Any, dict[str, Any]] = None, {}
         self._running = False
+        self._current: Any = None  # the model, until the next step
 
     def _take_options(self, options: dict[str, Any]) -> None:
         """Keep the arguments that are settings. Once the data tells the problem, its settings class takes its own."""
@@ -77,19 +80,23 @@ class TrainingModule(LightningModule):
         """Return a module that validates and tests a saved model."""
         settings = model.problem.settings
         module = cls(**{name: getattr(settings, name) for name in settings.defaults()})
-        module._hold(model)
+        module._hold(model.problem)
+        module._current = model
         return module
 
-    def _hold(self, model: Any) -> None:
-        self.problem = model.problem
+    def _hold(self, problem: Any) -> None:
+        self.problem = problem
 
     def model(self) -> Any:
         """Return the model as trained so far."""
-        raise NotImplementedError
-
-    def _check_trained(self) -> None:
         if self.problem is None:
             raise InputError("this module has not been trained: fit it, or give a checkpoint")
+        if self._current is None:
+            self._current = self._new_model()
+        return self._current.using(self.backend)
+
+    def _new_model(self) -> Any:
+        raise NotImplementedError
 
     def save(self, folder: Source, prune: float | None = None, max_bytes: int | None = None) -> None:
         """Write a model folder, for the estimators' `load` and for `vptorch predict`. See `Tagger.save`."""
@@ -133,7 +140,7 @@ class TrainingModule(LightningModule):
         """Note what decides the run's course, and refuse to resume another run or to train beside one."""
         data, limit = self.data, self.trainer.limit_train_batches
         run: dict[str, Any] = {"stream": bool(data.options.stream), "shuffle": bool(data.shuffle)}
-        if self.resumable:
+        if not self.under_estimator:
             run["data"] = checksum(self.problem.contents(data.required("train"), corpus))
         settings["limit_train_batches"] = limit if isinstance(limit, int) else f"{limit * 100:g}%"  # 1 is not 1.0
         run |= {name: plain(value) for name, value in settings.items()}
@@ -154,21 +161,31 @@ class TrainingModule(LightningModule):
             self.log(name, value, sync_dist=True, **options)
 
     def _note_trained(self, step: Step, batch_idx: int) -> None:
+        self._current = None
         self.factors_seen += sum(batch.factors for batch in step.batches)
         self._trained = self.current_epoch, batch_idx + 1
+
+    def on_train_end(self) -> None:
+        if self.trainer.enable_validation and not self.under_estimator:
+            self.model().to(self.device).calibrate_after_training(self.data.examples("validation"))
 
     def get_extra_state(self) -> dict[str, Any]:
         """The problem is part of the `state_dict`, so that a new module can take the weights."""
         if self.problem is not self._described[0]:  # it stays the same for a whole run
             manifest, tensors = describe(self.problem)
             self._described = self.problem, {"manifest": manifest, "tensors": tensors}
-        return dict(self._described[1])
+        if self._current is None or self._current.calibration is None:
+            return dict(self._described[1])
+        return self._described[1] | {"calibration": asdict(self._current.calibration)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         if state:
             problem = rebuild(state["manifest"], move_data_to_device(state["tensors"], "cpu"), **self.code)
             self._inherit(problem.settings, problem.settings.saved())
             self._restore(problem, state)
+            self._current = None
+            if "calibration" in state:
+                self.model().calibration = Calibration(**state["calibration"])
             if self._running:  # Lightning restores a checkpoint only after `setup`
                 self.direct(self.data)
 

@@ -77,17 +77,16 @@ class GradientModule(TrainingModule, TaggerMethods):
     def problem(self) -> Any:
         return self.network
 
-    def _hold(self, model: GradientModel) -> None:
-        self.network = model.problem
+    def _hold(self, problem: Network) -> None:
+        self.network = problem
 
     @classmethod
     def load(cls, folder: Source, transforms: dict[str, Any] | None = None) -> Self:
         """Open a model folder. `transforms` are any Python functions that it uses."""
         return cls.from_model(load_model(folder, Network.name, transforms=transforms))
 
-    def model(self) -> GradientModel:
-        self._check_trained()
-        return GradientModel(self.problem).using(self.backend)
+    def _new_model(self) -> GradientModel:
+        return GradientModel(self.problem)
 
     @property
     def _model(self) -> GradientModel:

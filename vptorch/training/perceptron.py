@@ -122,19 +122,12 @@ class PerceptronModule(TrainingModule):
         # The weights are no parameters or buffers, so no cast can reach them; checkpoints get them as extra state.
         self.problem: PerceptronProblem | None = None
         self.learner: Learner | None = None
-        self._model: PerceptronModel[Any] | None = None
         self._schedule: dict[str, Any] = {}
         self.anchor = torch.nn.Parameter(torch.zeros(()))  # DDP needs one; the ranks exchange updates, not gradients
 
-    def _hold(self, model: PerceptronModel[Any]) -> None:
-        self.problem, self._model = model.problem, model
-
-    def model(self) -> PerceptronModel[Any]:
-        self._check_trained()
-        if self._model is None:
-            assert self.learner is not None
-            self._model = PerceptronModel.of(self.problem, self.learner, self._schedule)
-        return self._model.using(self.backend)
+    def _new_model(self) -> PerceptronModel[Any]:
+        assert self.learner is not None
+        return PerceptronModel.of(self.problem, self.learner, self._schedule)
 
     def _starting_problem(self) -> Any:
         if self.initial is None and self.hparams["warm_start"] is not None:
@@ -194,7 +187,7 @@ class PerceptronModule(TrainingModule):
         return problem, corpus, [carried(initial.averaged), carried(log_squares)]
 
     def _new_learner(self, problem: PerceptronProblem) -> Learner:
-        self.problem, self.learner, self._model = problem, None, None
+        self.problem, self.learner, self._current = problem, None, None
         structure, settings = problem.structure, problem.settings
         check_fits(structure.shape[0] * structure.columns * BYTES_PER_CELL, self.device, problem.remedy)
         problem.to(self.device)
@@ -232,7 +225,6 @@ class PerceptronModule(TrainingModule):
                 for batch in step.batches:
                     self._wrong = self._wrong + self._router.learn(*batch)
 
-        self._model = None
         optimizer: Any = self.optimizers()
         optimizer.step(learn)
         self._note_trained(step, batch_idx)

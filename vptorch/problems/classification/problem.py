@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,7 +19,8 @@ from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
 from vptorch.ops.dual import Dual, Kernel, Points
 from vptorch.ops.matrices import Dense, Matrix, Sparse
-from vptorch.problems.base import CPU, Analysis, joined
+from vptorch.problems.base import CPU, Analysis, PredictOptions, joined
+from vptorch.problems.calibration import Predictions
 from vptorch.problems.classification.settings import ClassificationSettings
 from vptorch.problems.classification.structure import Classes
 from vptorch.problems.perceptron import one_column_each
@@ -46,6 +48,7 @@ class Classification(VectorProblem):
     settings_class = ClassificationSettings
     opened_by = "Classifier.load"
     unit = "examples"
+    calibrates = True
     batches_per_epoch = 64
 
     def __post_init__(self) -> None:
@@ -83,12 +86,41 @@ class Classification(VectorProblem):
         return self.classes[joined(decoded).numpy()]
 
     def evaluation(self, examples: Vectors) -> tuple[Batch, metrics.Accuracy]:
+        return replace(self.encode(examples), targets=self._numbered(examples)), metrics.Accuracy()
+
+    def _numbered(self, examples: Vectors) -> Tensor:
+        """Return each example's class number, or −1 for a class that training did not have."""
         numbers = {label: number for number, label in enumerate(self.classes.tolist())}
-        targets = torch.tensor([numbers.get(label, -1) for label in np.asarray(examples.targets).tolist()])
-        return replace(self.encode(examples), targets=targets), metrics.Accuracy()
+        return torch.tensor([numbers.get(label, -1) for label in np.asarray(examples.targets).tolist()])
 
     def measure(self, metric: metrics.Accuracy, decoded: Tensor, batch: Batch) -> None:
         metric.update(decoded, batch.gold)
+
+    def probabilities(self, model: Any, examples: Vectors) -> NDArray:
+        """Return each class's probability (examples, classes)."""
+        return (model.scores(examples).double() / model.temperature()).softmax(1).numpy()
+
+    def likelihoods(self, model: Any, examples: Vectors) -> Callable[[float], NDArray]:
+        gold = self._numbered(examples)
+        if (gold < 0).all():
+            raise InputError(f"calibration needs examples of the model's classes, such as {self.classes[0]!r}")
+        scores = model.scores(examples).double()[gold >= 0]
+        return lambda temperature: (scores / temperature).softmax(1).gather(1, gold[gold >= 0, None])[:, 0].numpy()
+
+    def predictions(self, model: Any, examples: Vectors, temperature: float) -> Predictions:
+        probabilities, best = (model.scores(examples).double() / temperature).softmax(1).max(1)
+        right = (best == self._numbered(examples)).numpy()
+        return Predictions(probabilities.numpy(), right, np.arange(len(right)), np.ones(len(right), int))
+
+    def cells(self, model: Any, examples: Vectors, options: PredictOptions) -> list[str]:
+        """The probability stands in a comment, so that the prediction stays last."""
+        if not options.probabilities:
+            return super().cells(model, examples, options)
+        found = self.probabilities(model, examples)
+        return [
+            f"# probability={row.max():.3f} {label}"
+            for row, label in zip(found, self.classes[found.argmax(1)].tolist(), strict=True)
+        ]
 
     def analysis(self, examples: Vectors, predicted: NDArray) -> Analysis:
         gold = np.asarray(examples.targets)

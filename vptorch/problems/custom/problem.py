@@ -187,7 +187,7 @@ class Custom(PerceptronProblem):
         return cls(settings, rows, values["active"])
 
     def annotate(self, model: Any, source: Any, reader: Any, options: PredictOptions) -> Iterator[str]:
-        refuse_tagging_options(options)
+        refuse_tagging_options(model, options)
         examples = Examples(list(self.user.read(str(source))[0]), source=str(source))
         yield from map(self.user.write, examples.X, model.predict(examples, options.mode, options.max_voters))
 

@@ -16,7 +16,9 @@ from vptorch.data.table import Additions, Page, Table
 from vptorch.data.text import UNKNOWN, Text
 from vptorch.errors import InputError
 from vptorch.problems.base import PredictOptions
+from vptorch.problems.tagging.result import Tagged
 
+LEAST_MARGINAL = 0.001  # less probable tags are not written
 Found = dict[str, list[Any]]  # by name, what was found for each sentence
 
 
@@ -51,6 +53,8 @@ def _tags_alone(model: Any, options: PredictOptions) -> Callable[[Text], Found]:
 
 def _with_confidence(model: Any, options: PredictOptions) -> Callable[[Text], Found]:
     tagged = model.problem.tagger(model, options.mode)
+    if options.probabilities:
+        model.temperature(options.mode)  # it refuses now, before anything is read, if there are none
     if options.max_voters is not None:
         raise InputError(f"max_voters is for the mode 'voted', and the mode is {options.mode!r}")
 
@@ -60,13 +64,26 @@ def _with_confidence(model: Any, options: PredictOptions) -> Callable[[Text], Fo
             found.setdefault("predicted", []).extend(result.tags())
             if options.margins:
                 found.setdefault("margins", []).extend(result.margins())
+            if options.probabilities:
+                found.setdefault("probabilities", []).extend(result.probabilities())
+            if options.probabilities and options.jsonl:
+                found.setdefault("marginals", []).extend(result.marginals_by_name())
             if options.spans:
-                found.setdefault("spans", []).extend(result.spans())
+                found.setdefault("spans", []).extend(_spans(result, options.probabilities))
             if options.kbest is not None:
                 found.setdefault("kbest", []).extend(result.kbest(options.kbest))
         return found
 
     return predict
+
+
+def _spans(result: Tagged, probabilities: bool) -> list[list[dict[str, Any]]]:
+    """Return each sentence's spans as records, which end in the margin or, if asked for, the probability."""
+    found = [[span._asdict() for span in spans] for spans in result.spans()]
+    if probabilities:
+        for record, span in zip(chain(*found), chain(*result.probable_spans()), strict=True):
+            record["probability"] = span.probability
+    return found
 
 
 def _in_context(pages: Iterator[Page], neighbours: bool) -> Iterator[tuple[Page, Table, slice]]:
@@ -93,13 +110,18 @@ def _number(value: float) -> float | None:
 
 def _as_json(record: dict[str, Any]) -> str:
     words = record.get("tokens", [])
-    if "margins" in record:
-        record["margins"] = list(map(_number, record["margins"]))
-    if "spans" in record:
-        record["spans"] = [span._asdict() | {"margin": _number(span.margin)} for span in record["spans"]]
+    for name in record.keys() & {"margins", "probabilities"}:
+        record[name] = list(map(_number, record[name]))
+    if "marginals" in record:
+        record["marginals"] = [
+            {tag: _number(value) for tag, value in token.items() if value >= LEAST_MARGINAL}
+            for token in record["marginals"]
+        ]
+    for span in record.get("spans", ()):
+        for name in span.keys() & {"margin", "probability"}:
+            span[name] = _number(span[name])
         if words:
-            for span in record["spans"]:
-                span["text"] = " ".join(words[span["start"] : span["end"]])
+            span["text"] = " ".join(words[span["start"] : span["end"]])
     if "kbest" in record:
         record["kbest"] = [{"tags": tags, "score": _number(score)} for tags, score in record["kbest"]]
     return json_line(record)
@@ -111,11 +133,14 @@ def _as_columns(found: Found, k: int) -> Found:
     columns = {name: found[name] for name in (GOLD_COPY, PREDICTED_NAME, "predicted") if name in found}
     if "margins" in found:
         columns["margin"] = [[f"{margin:.3f}" for margin in row] for row in found["margins"]]
+    if "probabilities" in found:
+        columns["probability"] = [[f"{probability:.3f}" for probability in row] for row in found["probabilities"]]
     if "spans" in found:
         columns["span"] = [["_"] * length for length in lengths]
         for cells, spans in zip(columns["span"], found["spans"], strict=True):
             for span in spans:
-                cells[span.start] = f"{span.type}:{span.start}:{span.end}:{span.margin:.3f}"
+                confidence = span.get("probability", span["margin"])
+                cells[span["start"]] = f"{span['type']}:{span['start']}:{span['end']}:{confidence:.3f}"
     for rank in range(k):
         tags, scores = [["_"] * length for length in lengths], [["_"] * length for length in lengths]
         for sentence, paths in enumerate(found["kbest"]):

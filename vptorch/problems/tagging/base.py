@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch import metrics
@@ -18,7 +20,10 @@ from vptorch.data.text import UNKNOWN, Column, Text
 from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.problems.base import Analysis, PredictOptions, Problem, joined
+from vptorch.problems.calibration import Predictions
+from vptorch.problems.tagging import held_out
 from vptorch.problems.tagging.annotate import annotate
+from vptorch.problems.tagging.chain import Lattice
 from vptorch.problems.tagging.result import Tagged, tags_of
 from vptorch.problems.tagging.schema import Schema
 from vptorch.problems.tagging.summary import summary
@@ -34,7 +39,9 @@ class TextProblem(Problem):
 
     task = "tagging"
     unit = "tokens"
+    calibrates = True
     schema: Schema
+    backend: str
 
     @classmethod
     def splits_class(cls) -> type[Splits]:
@@ -52,8 +59,28 @@ class TextProblem(Problem):
         """Return the inputs for a text that the schema has checked."""
 
     @abstractmethod
+    def scorer(self, model: Any, mode: str) -> Callable[[Batch], Lattice]:
+        """Return a function that scores a batch."""
+
     def tagger(self, model: Any, mode: str) -> Callable[[Batch], Tagged]:
         """Return a function that scores a batch once, into a result that gives its tags, spans and confidence."""
+        score, tagset = self.scorer(model, mode), self.schema.tagset
+        temperature, threshold = partial(model.temperature, mode), model.threshold(mode)
+        return lambda batch: Tagged(tagset, score(batch), batch.offsets, self.backend, temperature, threshold)
+
+    def confident_decoder(self, model: Any) -> Callable[[Batch], Tensor]:
+        if self.schema.tagset.scheme == "plain":
+            return super().confident_decoder(model)
+        if not self.schema.tagset.outside:
+            raise InputError("a precision target drops doubtful spans, but these tags have none for outside a span")
+        tagged = self.tagger(model, "averaged")
+        return lambda batch: torch.from_numpy(tagged(batch).path)
+
+    def likelihoods(self, model: Any, examples: Text) -> Callable[[float], NDArray]:
+        return held_out.likelihoods(model, examples)
+
+    def predictions(self, model: Any, examples: Text, temperature: float) -> Predictions:
+        return held_out.predictions(model, examples, temperature)
 
     def encode(self, examples: Text) -> Batch:
         batch = self.inputs_of(self.schema.checked(examples))

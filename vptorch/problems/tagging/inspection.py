@@ -67,14 +67,14 @@ def explain(model: PerceptronModel[Tagging], text: Text, token: int) -> dict[str
     problem, tagset = model.problem, model.problem.schema.tagset
     batch = problem.encode(text)
     result = problem.tagger(model, "averaged")(batch.to(model.device))
-    rivals, label = result.rivals, tagset.decode(result.path, text.offsets)[token]
+    rivals, label = result.rivals, tagset.decode(result.best, text.offsets)[token]
     gaps = np.where(rivals.labels == label, np.inf, rivals.gaps[token].numpy(force=True))
     margin, rival = float(gaps.min()), gaps.argmin()
     if margin == math.inf:
         raise InputError("this token has only one possible tag")
     columns = list(problem.output_columns().values())
     table = model.averaged[: problem.structure.features].cpu()
-    gains = table @ (columns[result.path[token]] - columns[rivals.states[rival]])
+    gains = table @ (columns[result.best[token]] - columns[rivals.states[rival]])
 
     matrix = batch.inputs[token : token + 1]
     sparse: Any = matrix.sparse if isinstance(matrix, Joined) else matrix

@@ -1,13 +1,21 @@
 """The public methods that both learners' taggers have."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from vptorch.data.sentences import Sentences, Tags, text_of
 from vptorch.data.text import Text
+from vptorch.errors import InputError, check_number
 from vptorch.learner.batch import Batch
 from vptorch.ops.state import isolated
-from vptorch.problems.tagging.result import Paths, Span, Tagged
+from vptorch.problems.calibration import Calibration
+from vptorch.problems.tagging.result import Paths, Tagged
+
+
+def labelled_text(X: Sentences, y: Tags, vectors: Any, weights: Any, list_columns: bool | None) -> Text:
+    if y is None:
+        raise InputError("y is None, but it must hold a list of tags for each sentence")
+    return text_of(X, y, vectors, weights, list_columns=list_columns)
 
 
 class TaggerMethods:
@@ -21,6 +29,10 @@ class TaggerMethods:
     def _text(self, X: Sentences, vectors: Any = None, forced: Tags | None = None) -> Text:
         """Return sentences as the trained model reads them."""
         return text_of(X, None, vectors, forced=forced, list_columns=self._model.problem.schema.input_columns > 0)
+
+    def _labelled(self, X: Sentences, y: Tags, vectors: Any = None) -> Text:
+        """Return sentences and their tags as the trained model reads them."""
+        return labelled_text(X, y, vectors, None, self._model.problem.schema.input_columns > 0)
 
     def _batches(self, X: Sentences, **given: Any) -> Iterator[Batch]:
         return self._model.batches(self._text(X, **given))
@@ -43,6 +55,49 @@ class TaggerMethods:
         return [margins for result in self._results(X, mode, given) for margins in result.margins()]
 
     @isolated
-    def predict_spans(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[Span]]:
-        """Return each sentence's spans: type, start, end and margin."""
-        return [spans for result in self._results(X, mode, given) for spans in result.spans()]
+    def predict_spans(
+        self,
+        X: Sentences,
+        mode: str = "averaged",
+        *,
+        probability: bool = False,
+        threshold: float | None = None,
+        **given: Any,
+    ) -> list[list[Any]]:
+        """Return each sentence's spans: type, start, end, and the margin or, if asked for, the `probability`.
+
+        Spans less probable than `threshold` are left out. By default that is the precision target's, or 0.
+        """
+        found: list[list[Any]] = []
+        for result in self._results(X, mode, given):
+            if threshold is not None:
+                check_number("threshold", threshold)
+                result.threshold = threshold
+            found += result.probable_spans() if probability else result.spans()
+        return found
+
+    @isolated
+    def predict_marginals(self, X: Sentences, mode: str = "averaged", **given: Any) -> list[list[dict[str, float]]]:
+        """Return, for each token, the probability of every tag. A perceptron needs `calibrate` first."""
+        return [sentence for result in self._results(X, mode, given) for sentence in result.marginals_by_name()]
+
+    def predict_marginals_single(self, sentence: Any) -> list[dict[str, float]]:
+        return self.predict_marginals([sentence])[0]
+
+    @isolated
+    def calibrate(self, X: Sentences, y: Tags, precision: float | None = None, *, vectors: Any = None) -> Self:
+        """Fit probabilities to sentences that the model was not trained on. The result is in `calibration_`.
+
+        With a `precision` such as 0.95, predictions from now on leave out the spans that would take it below that.
+        """
+        self._model.calibrate(self._labelled(X, y, vectors), precision)
+        return self
+
+    @property
+    def calibration_(self) -> Calibration | None:
+        return self._model.calibration
+
+    @isolated
+    def reliability(self, X: Sentences, y: Tags, *, vectors: Any = None) -> dict[str, Any]:
+        """Return "bins" of probability with the share of spans (or plain tags) right in each, and the mean "error"."""
+        return self._model.reliability(self._labelled(X, y, vectors))

@@ -16,11 +16,11 @@ from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.nn import CRF, PerceptronHead, SoftmaxHead, encoders
 from vptorch.ops.packing import padded_groups
+from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Decoder, Model
 from vptorch.problems.tagging.base import TextProblem
 from vptorch.problems.tagging.chain import Lattice, only_allowed
 from vptorch.problems.tagging.linear import SparseEncoder
-from vptorch.problems.tagging.result import Tagged
 from vptorch.problems.tagging.schema import Schema
 from vptorch.problems.tagging.settings import GradientSettings
 from vptorch.storage.tensors import Tensors
@@ -115,9 +115,13 @@ class Network(nn.Module, TextProblem):
         dtype = torch.promote_types(scores.dtype, torch.float32)
         return Lattice(*(part.detach().to(dtype) for part in (only_allowed(scores[:, None], batch.allowed), *steps)))
 
-    def tagger(self, model: GradientModel, mode: str) -> Callable[[Batch], Tagged]:
+    def scorer(self, model: GradientModel, mode: str) -> Callable[[Batch], Lattice]:
         _check_mode(mode)
-        return lambda batch: Tagged(self.schema.tagset, self.lattice(batch), batch.offsets, self.backend)
+        return self.lattice
+
+    @property
+    def probabilistic(self) -> bool:
+        return self.settings.head != "perceptron"
 
     def state(self) -> tuple[dict[str, Any], Tensors]:
         return {"schema": self.schema.state(), "early": self.early}, {"resources": self.encoder.resources}
@@ -138,6 +142,7 @@ class Network(nn.Module, TextProblem):
 @dataclass
 class GradientModel(Model[Network]):
     problem: Network
+    calibration: Calibration | None = None
 
     @property
     def device(self) -> torch.device:
@@ -151,7 +156,7 @@ class GradientModel(Model[Network]):
         self.problem.backend = backend
         return self
 
-    def decoder(self, mode: str = "averaged", max_voters: int | None = None) -> Decoder:
+    def best_decoder(self, mode: str, max_voters: int | None) -> Decoder:
         _check_mode(mode)
         return lambda batch: self.problem.lattice(batch).search(batch.offsets, self.problem.backend)[0]
 

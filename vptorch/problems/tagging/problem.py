@@ -21,10 +21,9 @@ from vptorch.problems.perceptron import PerceptronProblem, rule_for_sparse_featu
 from vptorch.problems.perceptron_model import PerceptronModel
 from vptorch.problems.tagging import inspection
 from vptorch.problems.tagging.base import TextProblem
-from vptorch.problems.tagging.chain import Chain
+from vptorch.problems.tagging.chain import Chain, Lattice
 from vptorch.problems.tagging.inputs import Inputs
 from vptorch.problems.tagging.layout import ChainLayout
-from vptorch.problems.tagging.result import Tagged
 from vptorch.problems.tagging.schema import Schema
 from vptorch.problems.tagging.settings import TaggingSettings
 from vptorch.storage.tensors import Tensors
@@ -116,16 +115,15 @@ class Tagging(TextProblem, PerceptronProblem):
     def inputs_of(self, text: Text) -> Batch:
         return self.inputs(text)
 
-    def tagger(self, model: PerceptronModel[Self], mode: str) -> Callable[[Batch], Tagged]:
+    def scorer(self, model: PerceptronModel[Self], mode: str) -> Callable[[Batch], Lattice]:
         if mode == "voted":
-            raise InputError("margins, spans and k-best lists need one set of weights, so a mode other than voted")
+            raise InputError("confidence and k-best lists need one set of weights, so a mode other than voted")
         chain, weights = self.structure, model.weights(mode)  # one draw serves all batches
+        return lambda batch: chain.lattice(*chain.score(weights, batch), batch)
 
-        def tagged(batch: Batch) -> Tagged:
-            lattice = chain.lattice(*chain.score(weights, batch), batch)
-            return Tagged(self.schema.tagset, lattice, batch.offsets, chain.backend)
-
-        return tagged
+    @property
+    def backend(self) -> str:  # type: ignore[override]
+        return self.structure.backend
 
     def adaptive_defaults(self) -> Rule:
         return rule_for_sparse_features(self.inputs.active + len(self.inputs.dense or ()) * DENSE_WORTH)

@@ -1,6 +1,7 @@
 """The result of tagging some sentences. A margin is a gap in score, not a probability."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,15 +11,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.data.packing import boundaries, offsets_of, owners
+from vptorch.data.packing import boundaries, offsets_of
 from vptorch.data.tagset import Tagset
 from vptorch.data.text import Column
-from vptorch.errors import InputError
 from vptorch.ops.chain.checks import check_path_count
 from vptorch.ops.chain.kbest import kbest_beams
 from vptorch.ops.chain.margins import Copies, max_marginal_gaps
 from vptorch.problems.tagging.chain import Lattice
+from vptorch.problems.tagging.posterior import PathSpans, Posterior
 
+OUTSIDE = 0  # the state of a token in no span, where there is one
 Paths = list[tuple[list[str], float]]  # tag sequences with their scores
 
 
@@ -29,6 +31,15 @@ class Span(NamedTuple):
     start: int
     end: int
     margin: float
+
+
+class ProbableSpan(NamedTuple):
+    """Tokens `start` up to, but not including, `end`. `probability` is that of a span of just this type and extent."""
+
+    type: str
+    start: int
+    end: int
+    probability: float
 
 
 class Rivals(NamedTuple):
@@ -48,16 +59,40 @@ class Rivals(NamedTuple):
 
 
 class Tagged:
-    """Sentences that either learner has scored into a `lattice`. Each method returns a list with an entry for each."""
+    """Sentences that either learner has scored into a `lattice`. Methods that return lists have an entry for each."""
 
-    def __init__(self, tagset: Tagset, lattice: Lattice, offsets: Tensor, backend: str) -> None:
+    def __init__(
+        self,
+        tagset: Tagset,
+        lattice: Lattice,
+        offsets: Tensor,
+        backend: str,
+        temperature: Callable[[], float],
+        threshold: float = 0.0,
+    ) -> None:
+        """`temperature` is asked for only when probabilities are. Spans less probable than `threshold` are dropped."""
         self.tagset, self.lattice, self.offsets, self.backend = tagset, lattice, offsets, backend
+        self.temperature, self.threshold = temperature, threshold
         self._bounds = offsets.numpy(force=True)
 
     @cached_property
-    def path(self) -> NDArray:
+    def best(self) -> NDArray:
         """The best states (tokens,)."""
         return self.lattice.search(self.offsets, self.backend)[0].numpy(force=True)
+
+    @cached_property
+    def path(self) -> NDArray:
+        """The predicted states (tokens,): the best, but outside wherever the threshold drops a span."""
+        if not self.threshold:
+            return self.best
+        spans = self.spans_of(self.best)
+        forced = (self.lattice.emissions[:, OUTSIDE] == -math.inf).numpy(force=True)
+        dropped = (self.span_probabilities(self.best) < self.threshold) & ~spans.reduced(np.logical_or, forced, False)
+        inside = spans.span_of_token >= 0
+        return np.where(inside & np.append(dropped, False)[spans.span_of_token], OUTSIDE, self.best)
+
+    def spans_of(self, path: NDArray) -> PathSpans:
+        return PathSpans.of(self.tagset, path, self._bounds)
 
     def tags(self) -> list[list[str]]:
         return tags_of(self.tagset, self.path, self._bounds)
@@ -95,28 +130,58 @@ class Tagged:
 
     def margins(self) -> list[list[float]]:
         """Return, for each token, the best path's lead over the best one with another tag there."""
-        best = self.tagset.decode(self.path, self._bounds)
+        best = self.tagset.decode(self.best, self._bounds)
         return by_sentence(self.rivals.lead_over(self.rivals.labels != best[:, None]).tolist(), self._bounds)
 
     def spans(self) -> list[list[Span]]:
-        """Return the best path's spans, each with the path's lead over the best one without it."""
-        if self.tagset.scheme == "plain":
-            raise InputError("this model's tags mark no spans")
-        reader, rivals, path, bounds = self.tagset.state_reader, self._rivals_by_state, self.path, self._bounds
-        first_in_sentence = boundaries(bounds, len(path))[:-1]
-        spans = reader(path, first_in_sentence)
+        """Return the predicted spans, each with the best path's lead over the best one without it."""
+        spans, rivals, best = self.spans_of(self.path), self._rivals_by_state, self.best
         # A span is lost if one of its tokens changes state, or if the next token joins it.
-        leads = rivals.lead_over(rivals.states != path[:, None])
-        joining = np.roll(rivals.lead_over(reader.joined()[np.roll(path, 1)] & ~first_in_sentence[:, None]), -1)
-        leads = np.where(spans.ends, np.minimum(leads, joining), leads)
-        starts, stops = np.flatnonzero(spans.starts), np.flatnonzero(spans.ends) + 1
-        margins = np.minimum.reduceat(np.where(spans.kinds >= 0, leads, np.inf), starts)
-        sentences = owners(bounds)[starts]
-        columns = sentences, spans.kinds[starts], starts - bounds[sentences], stops - bounds[sentences], margins
-        found: list[list[Span]] = [[] for _ in range(len(bounds) - 1)]
-        for sentence, kind, start, end, margin in zip(*(column.tolist() for column in columns), strict=True):
-            found[sentence].append(Span(reader.types[kind], start, end, margin))
-        return found
+        leads = rivals.lead_over(rivals.states != best[:, None])
+        joins = self.tagset.state_reader.joined()[np.roll(best, 1)] & ~boundaries(self._bounds, len(best))[:-1, None]
+        joining = np.roll(rivals.lead_over(joins), -1)[spans.stops - 1]
+        return spans.listed(Span, np.minimum(spans.reduced(np.minimum, leads, np.inf), joining))
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return Posterior(self.lattice, self.offsets, self.temperature(), self.backend)
+
+    @cached_property
+    def _marginals(self) -> NDArray:
+        posterior, labels = self._posterior, self.tagset.label_of_state
+        if self.tagset.neighbour:
+            copies, labels = _copies_by_label(self.tagset)
+            lattice = Lattice(*copies.lattice(*self.lattice))
+            posterior = Posterior(lattice, self.offsets, self.temperature(), self.backend)
+        of_tags = posterior.of_tags()
+        totals = of_tags.new_zeros(len(of_tags), len(self.tagset.labels))
+        return totals.index_add_(1, torch.from_numpy(labels).to(totals.device), of_tags).clamp_(max=1).numpy(force=True)
+
+    def marginals(self) -> NDArray:
+        """Return the probability (tokens, labels) of each of the data's own tags at each token."""
+        return self._marginals
+
+    def probabilities(self) -> list[list[float]]:
+        """Return the probability of each token's predicted tag."""
+        labels = self.tagset.decode(self.path, self._bounds)
+        return by_sentence(self.marginals()[np.arange(len(labels)), labels].tolist(), self._bounds)
+
+    def marginals_by_name(self) -> list[list[dict[str, float]]]:
+        labels = self.tagset.labels
+        return by_sentence([dict(zip(labels, row, strict=True)) for row in self.marginals().tolist()], self._bounds)
+
+    def span_probabilities(self, path: NDArray) -> NDArray:
+        """Return the probability (spans,) of each span of a legal path of states: of exactly that type and extent."""
+        spans = self.spans_of(path)
+        return np.exp(self._posterior.of_runs(path, spans.starts, spans.stops, self.tagset.state_reader.joined()))
+
+    def run_log_probabilities(self, path: NDArray, starts: NDArray, stops: NDArray) -> NDArray:
+        """Return the log probability (runs,) that the tokens from `starts` up to `stops` have a path's states."""
+        return self._posterior.of_runs(path, starts, stops)
+
+    def probable_spans(self) -> list[list[ProbableSpan]]:
+        """Return the predicted spans, each with its probability."""
+        return self.spans_of(self.path).listed(ProbableSpan, self.span_probabilities(self.path))
 
 
 def by_sentence(cells: list[Any], offsets: NDArray) -> list[list[Any]]:
