@@ -64,6 +64,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         seed: int = 0,
         device: str = "cpu",
         *,
+        loss: str = "perceptron",
         margin: float | None = None,
         dropout: float | None = None,
         damping: float | None = None,
@@ -78,7 +79,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         encoder_layers: list[int] | None = None,
         backend: str = "auto",
     ) -> None:
-        self.features, self.order, self.min_count = features, order, min_count
+        self.features, self.order, self.loss, self.min_count = features, order, loss, min_count
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts

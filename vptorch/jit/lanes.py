@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, models, register_model
@@ -219,22 +220,26 @@ def sum_of(array: Any) -> Any:
     return total(sums)
 
 
-# LLVM turns a vector exp or log into a library call per lane. That serves float64; float32 gets a series.
+# LLVM turns a vector exp or log into a library call per lane, so both are series here.
+
+
+def _whole_numbers(lanes: Any) -> tuple[Any, Any]:
+    """The type of integer vectors as wide as `lanes`, and what `np.finfo` says of their floats."""
+    return ir.VectorType(ir.IntType(lanes.dtype.bitwidth), LANES), np.finfo(str(lanes.dtype))
 
 
 @intrinsic
 def exp(_: Any, lanes: Any) -> Any:
-    """e to the power of each lane, for values from −87 to 0."""
+    """e to the power of each lane, for values up to 0. Results below the smallest normal number are about that."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
-        if lanes.dtype.bitwidth == 64:
-            return _math(builder, "exp", x)
-        x = _winner(">")(builder, x, x.type(-87))
+        x, (whole, real) = arguments[0], _whole_numbers(lanes)
+        x = _winner(">")(builder, x, x.type(math.ceil(real.minexp * math.log(2))))
         twos = _math(builder, "rint", builder.fmul(x, x.type(1 / math.log(2))))
         rest = _math(builder, "fmuladd", twos, x.type(-math.log(2)), x)
-        power = builder.shl(builder.add(builder.fptosi(twos, whole), whole(127)), whole(23))
-        series = _polynomial(builder, rest, [1 / math.factorial(term) for term in range(8)])
+        power = builder.shl(builder.add(builder.fptosi(twos, whole), whole(1 - real.minexp)), whole(real.nmant))
+        terms = 8 if real.bits == 32 else 13
+        series = _polynomial(builder, rest, [1 / math.factorial(term) for term in range(terms)])
         return builder.fmul(series, builder.bitcast(power, x.type))
 
     return lanes(lanes), build
@@ -245,14 +250,13 @@ def log(_: Any, lanes: Any) -> Any:
     """The natural logarithm of each lane, for positive, normal values."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, whole = arguments[0], ir.VectorType(_INDEX, LANES)
-        if lanes.dtype.bitwidth == 64:
-            return _math(builder, "log", x)
-        bits = builder.bitcast(x, whole)
-        twos = builder.ashr(builder.sub(bits, whole(0x3F3504F3)), whole(23))  # leaves a factor from √½ to √2
-        factor = builder.bitcast(builder.sub(bits, builder.shl(twos, whole(23))), x.type)
+        x, (whole, real) = arguments[0], _whole_numbers(lanes)
+        bits, lowest = builder.bitcast(x, whole), builder.bitcast(x.type(math.sqrt(0.5)), whole)
+        twos = builder.ashr(builder.sub(bits, lowest), whole(real.nmant))  # leaves a factor from √½ to √2
+        factor = builder.bitcast(builder.sub(bits, builder.shl(twos, whole(real.nmant))), x.type)
         ratio = builder.fdiv(builder.fsub(factor, x.type(1)), builder.fadd(factor, x.type(1)))
-        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / term for term in (1, 3, 5, 7, 9)])
+        terms = 5 if real.bits == 32 else 10
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / (2 * term + 1) for term in range(terms)])
         return _math(builder, "fmuladd", builder.sitofp(twos, x.type), x.type(math.log(2)), builder.fmul(series, ratio))
 
     return lanes(lanes), build

@@ -10,7 +10,7 @@ from vptorch.learner.batch import Batch
 from vptorch.learner.history import History, Recorder
 from vptorch.learner.noise import Dropout
 from vptorch.learner.rules import Rule
-from vptorch.learner.structure import BatchStructure, wrong_factors
+from vptorch.learner.structure import BatchStructure
 from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
 from vptorch.ops.step import step
@@ -57,14 +57,8 @@ class Learner:
 
     def advance(self, batch: Batch, votes: float | Tensor, first_draw: int | Tensor) -> Outcome:
         """Make one update from a batch, in plain torch. This is the device's part of a step; `account` is the rest."""
-        batch = self.with_dropout(batch, first_draw)
-        gold, predicted = self.cost_augmented_decode(batch)
-        wrong = batch.weighted(wrong_factors(gold, predicted)).count_nonzero()
-        return Outcome(wrong, self.apply(self.structure.direction(batch, gold, predicted), votes))
-
-    def cost_augmented_decode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return the gold and the predicted output under the current weights and the rule's margin."""
-        return self.structure.cost_augmented_decode(*self.structure.score(self.weights, batch), batch, self.rule.margin)
+        wrong, update = self.structure.update(self.weights, self.with_dropout(batch, first_draw), self.rule.margin)
+        return Outcome(wrong, self.apply(update, votes))
 
     def first_draw(self, skipped: int = 0) -> int:
         """Return the place in the dropout's cycle for the next batch, or for its examples after some `skipped`."""

@@ -44,9 +44,10 @@ class Router:
             block = learner.with_dropout(corpus[examples], learner.first_draw())
             if fused := self._fused_update(block, None):
                 return self._each_fused(fused, len(block))
-            return self._each_looking_ahead(block)
+            return self._each_looking_ahead(block) if learner.structure.mistake_driven else self._each_in_turn(block)
         # Fixed shapes pay only where nothing waits for the host; elsewhere it is faster to touch wrong factors alone.
-        if kernels and self.ranks == 1 and corpus.regular and kernels_usable(examples.device):
+        regular = corpus.regular and learner.structure.regular
+        if kernels and self.ranks == 1 and regular and kernels_usable(examples.device):
             if self.fixed_steps is None or self.fixed_steps.corpus is not corpus:
                 self.fixed_steps = FixedSteps(learner, corpus, self.graphs, self._fuses_on_card(corpus))
             return self.fixed_steps.learn(examples, factors)
@@ -73,11 +74,20 @@ class Router:
         variant = structure.columns, structure.shared_rows, structure.choices, learner.dropout is None
         return trusted(corpus.offsets.device, "the fused update", variant, partial(check_fused_update, learner, corpus))
 
+    def _each_in_turn(self, block: Batch) -> Tensor | int:
+        learner = self.learner
+        mistakes: Tensor | int = 0
+        for example in range(len(block)):
+            wrong, update = learner.structure.update(learner.weights, block[example : example + 1], learner.rule.margin)
+            learner.account(learner.apply(update, learner.votes), 1)
+            mistakes = mistakes + wrong
+        return mistakes
+
     def _each_fused(self, fused: FusedUpdate, examples: int) -> int:
-        learner, mistakes = self.learner, 0
+        learner, mistakes, mistake_driven = self.learner, 0, self.learner.structure.mistake_driven
         for example in np.arange(examples)[:, None]:
             wrong, cells, values = fused(example)
-            if wrong:
+            if wrong or not mistake_driven:
                 update = Update(torch.from_numpy(cells), torch.from_numpy(values))
                 learner.account(learner.apply(update, learner.votes), 1)
             else:
@@ -88,12 +98,13 @@ class Router:
     def _each_looking_ahead(self, block: Batch) -> int:
         """Several examples are decoded at once, since the weights stay as they are until the first mistake."""
         learner, bounds, done, mistakes = self.learner, block.offsets.tolist(), 0, 0
-        block = block.reading(block.inputs.online(learner.weights))
+        structure, block = learner.structure, block.reading(block.inputs.online(learner.weights))
         while done < len(block):
             usual_run = (learner.examples + 1) * 3 // (2 * learner.updates + 2)
             count = min(max(usual_run, 1), len(block) - done)
             ahead = block[done : done + count]
-            gold, predicted = learner.cost_augmented_decode(ahead)
+            scores = structure.score(learner.weights, ahead)
+            gold, predicted = structure.cost_augmented_decode(*scores, ahead, learner.rule.margin)
             wrong = np.flatnonzero(wrong_factors(gold, predicted).numpy(force=True))
             if not len(wrong):
                 learner.credit(count)
@@ -104,7 +115,7 @@ class Router:
             first, stop = bounds[done + right] - bounds[done], bounds[done + right + 1] - bounds[done]
             if count > 1:
                 ahead, gold, predicted = ahead[right : right + 1], gold[first:stop], predicted[first:stop]
-            learner.account(learner.apply(learner.structure.direction(ahead, gold, predicted), learner.votes), 1)
+            learner.account(learner.apply(structure.direction(ahead, gold, predicted), learner.votes), 1)
             mistakes += int(wrong.searchsorted(stop))
             done += right + 1
         return mistakes

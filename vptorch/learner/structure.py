@@ -30,6 +30,8 @@ class BatchStructure(ABC):
     shared_rows: int = 0
     backend = "auto"  # "torch" rules out kernels
     votes_in_blocks = False  # whether `count_block_votes` is defined
+    mistake_driven = True  # whether `update` is `direction`'s, so that an example decoded rightly changes nothing
+    regular = True  # whether a padded batch can be learnt in shapes that do not depend on the data
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,6 +72,12 @@ class BatchStructure(ABC):
     @abstractmethod
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         """Return F(x, gold) − F(x, predicted), summed over the batch, for outputs of `cost_augmented_decode`."""
+
+    def update(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Update]:
+        """Return the number of wrong factors under a table, and the batch's direction."""
+        gold, predicted = self.cost_augmented_decode(*self.score(weights, batch), batch, margin)
+        wrong = batch.weighted(wrong_factors(gold, predicted)).count_nonzero()
+        return wrong, self.direction(batch, gold, predicted)
 
     def add_votes(self, tally: Tensor, output: Any, batch: Batch, votes: Tensor) -> None:
         """Add one hypothesis's `votes` for its `output` to `tally` (factors, choices)."""

@@ -70,6 +70,7 @@ class PerceptronModule(TrainingModule):
         cuda_graphs: On one GPU, replay steps from CUDA graphs.
         backend: "auto" runs the device's kernels, and "torch" only the tensor operations that define them.
         structure: A problem of your own: an instance of a subclass of `vptorch.Structure`.
+        loss: Tagging: "perceptron" learns from the best path, and "crf" from all paths by their probability.
         more_settings: Those of a registered problem that are not listed here.
     """
 
@@ -105,6 +106,7 @@ class PerceptronModule(TrainingModule):
         cuda_graphs: bool = True,
         backend: str = "auto",
         structure: Structure | None = None,
+        loss: str = "perceptron",
         **more_settings: Any,
     ) -> None:
         super().__init__()

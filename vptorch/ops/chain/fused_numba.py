@@ -22,7 +22,7 @@ _NONE, _NONE_DROPPED = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 
 @inlined
-def _first_shared(weights: NDArray, contexts: NDArray) -> int:
+def first_shared(weights: NDArray, contexts: NDArray) -> int:
     """The row of the table at which the shared rows begin."""
     return len(weights) - 1 - contexts[-1, 0]  # the end's row is the last
 
@@ -59,7 +59,7 @@ def _tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> ND
 
 
 @kernel
-def _gather(
+def gather(
     corpus_ids: NDArray,
     corpus_offsets: NDArray,
     corpus_gold: NDArray,
@@ -82,6 +82,35 @@ def _gather(
             target[at(entry)] *= kept[at(entry)]
 
 
+@inlined
+def lowered_emissions(
+    ids: NDArray, gold: NDArray, weights: NDArray, parts: NDArray, tags: int, margin: float
+) -> NDArray:
+    """The scores (tokens, tags) of `ids` (tokens, slots), less any `margin` at the `gold` tags."""
+    emissions = _tag_scores(ids, weights, parts, tags)
+    if margin:
+        for token in range(len(ids)):
+            emissions[token, gold[token]] -= np.float32(margin)
+    return emissions
+
+
+@inlined
+def step_scores(
+    weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The transitions (states, tags), start (states,) and end (states,), with −inf for what is forbidden."""
+    states, tags = len(forbidden) - 2, forbidden.shape[1]
+    steps = _tag_scores(contexts, weights[first_shared(weights, contexts) :], parts, tags)
+    for row in range(states + 2):
+        for tag in range(tags):
+            steps[row, tag] += forbidden[row, tag]
+    start, end = np.empty(states, np.float32), np.empty(states, np.float32)
+    for state in range(states):
+        start[state] = steps[states, state] if state < tags else -np.inf
+        end[state] = steps[states + 1, state % tags]
+    return steps[:states], start, end
+
+
 @kernel
 def _decode_range(
     sentences: NDArray,
@@ -100,26 +129,16 @@ def _decode_range(
     path: NDArray,
 ) -> None:
     """Fill `path` within `bounds`, after gathering `ids` and `gold` from any `sentences` of the corpus."""
-    _gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, ids, gold)
-    states, tags = len(forbidden) - 2, forbidden.shape[1]
+    gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, ids, gold)
     first, stop = bounds[0], bounds[-1]
-    emissions = _tag_scores(ids[first:stop], weights, parts, tags)
-    steps = _tag_scores(contexts, weights[_first_shared(weights, contexts) :], parts, tags)
-    if margin:
-        for token in range(first, stop):
-            emissions[token - first, gold[token]] -= np.float32(margin)
-    start, end, offsets = np.empty(states, np.float32), np.empty(states, np.float32), np.empty(len(bounds), np.int64)
-    for row in range(states + 2):
-        for tag in range(tags):
-            steps[row, tag] += forbidden[row, tag]
-    for state in range(states):
-        start[state] = steps[states, state] if state < tags else -np.inf
-        end[state] = steps[states + 1, state % tags]
+    emissions = lowered_emissions(ids[first:stop], gold[first:], weights, parts, forbidden.shape[1], margin)
+    transitions, start, end = step_scores(weights, parts, contexts, forbidden)
+    offsets = np.empty(len(bounds), np.int64)
     for sentence in range(len(bounds)):
         offsets[sentence] = bounds[sentence] - first
     scores = np.empty(len(bounds) - 1, np.float32)
     all_live, no_forward = np.empty(0, np.bool_), scores[:0]
-    search_range(emissions, offsets, all_live, steps[:states], start, end, path[first:stop], scores, no_forward)
+    search_range(emissions, offsets, all_live, transitions, start, end, path[first:stop], scores, no_forward)
 
 
 @parallel_kernel
@@ -153,7 +172,7 @@ def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables) -> 
 
 
 @inlined
-def _state_after(state: int, tag: int, states: int, tags: int) -> int:
+def state_after(state: int, tag: int, states: int, tags: int) -> int:
     """The state that `tag` leads to. At second order it keeps the tag before, which at the start is tag 0."""
     if states == tags or state == states:
         return tag
@@ -175,7 +194,7 @@ def _direction(
     Id 0 and context 0 are padding. Their entries are written but not counted, which is quicker than a branch.
     """
     tags, most_parts = parts_of.shape
-    states, columns, shared = len(contexts) - 2, weights.shape[1], _first_shared(weights, contexts)
+    states, columns, shared = len(contexts) - 2, weights.shape[1], first_shared(weights, contexts)
     wrong = 0
     for token in range(len(gold)):
         if gold[token] != predicted[token]:
@@ -213,8 +232,8 @@ def _direction(
                             count += 1
                     for entry in range(first_entry, count):
                         values[entry] = sign
-            gold_state = _state_after(gold_state, gold[token], states, tags)
-            predicted_state = _state_after(predicted_state, predicted[token], states, tags)
+            gold_state = state_after(gold_state, gold[token], states, tags)
+            predicted_state = state_after(predicted_state, predicted[token], states, tags)
     return wrong, cells[:count], values[:count]
 
 
@@ -225,6 +244,14 @@ def _bounds(offsets: NDArray, sentences: NDArray) -> NDArray:
     for place, sentence in enumerate(sentences):
         bounds[place + 1] = bounds[place] + offsets[sentence + 1] - offsets[sentence]
     return bounds
+
+
+def empty_batch(ids: NDArray, offsets: NDArray, noise: Noise | None, sentences: NDArray) -> tuple[NDArray, ...]:
+    """What `gather` needs for some `sentences`: their bounds, the draws `kept`, and room for ids and gold."""
+    bounds = _bounds(offsets, sentences)
+    tokens = int(bounds[-1])
+    batch_ids, batch_gold = np.empty((tokens, ids.shape[1]), np.int32), np.empty(tokens, np.int64)
+    return bounds, _NONE_DROPPED if noise is None else noise(batch_ids.size).numpy(), batch_ids, batch_gold
 
 
 def fused_update(
@@ -238,9 +265,6 @@ def fused_update(
     sentences: NDArray,
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong tokens in some `sentences` of a corpus, and the cells and values of their direction."""
-    bounds = _bounds(offsets, sentences)
-    tokens = int(bounds[-1])
-    batch_ids, batch_gold = np.empty((tokens, ids.shape[1]), np.int32), np.empty(tokens, np.int64)
-    kept = _NONE_DROPPED if noise is None else noise(batch_ids.size).numpy()
+    bounds, kept, batch_ids, batch_gold = empty_batch(ids, offsets, noise, sentences)
     path = _decode(sentences, bounds, (ids, offsets, gold, kept, batch_ids, batch_gold), weights, tables, margin)
     return _direction(batch_ids, bounds, batch_gold, path, tables.parts_of, tables.contexts, weights)

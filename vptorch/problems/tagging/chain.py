@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.learner.batch import Batch
@@ -104,36 +105,47 @@ class Chain(BatchStructure):
         return gold, Lattice(emissions.flatten(1), *steps).search(batch.offsets, self.backend)[0]
 
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
-        layout, borders = self.layout, boundaries(batch.offsets, len(gold))
-        states = tags = torch.stack([gold, predicted])
-        if layout.paired:
-            states = tags.roll(1, 1).masked_fill_(borders[:-1], 0).mul_(layout.tags).add_(tags)
-        emitted = states if layout.crossed else tags
-        first_shared = self.features * self.columns
-        updates = [
+        tags, borders = torch.stack([gold, predicted]), boundaries(batch.offsets, len(gold))
+        states, signs = self._states(tags, borders), batch.weighted(self.signs.expand_as(tags))
+        emitted = states if self.layout.crossed else tags
+        if batch.importance is not None:  # sums of fractions in float64 leave no rounding where the paths agree
+            signs = signs.double()
+        return self._joined(
             self._feature_direction(batch, emitted),
-            self._context_direction(batch, states, emitted, borders).shifted(first_shared),
-        ]
-        if batch.pair_ids is not None:
-            first_pair = first_shared + len(layout.context_names) * self.columns
-            updates.append(self._pair_direction(batch, Bags(batch.pair_ids), states).shifted(first_pair))
+            self._context_direction(batch, self._context_counts(states, emitted, borders, signs)),
+            None if batch.pair_ids is None else self._pair_direction(batch, Bags(batch.pair_ids), states),
+        )
+
+    def _joined(self, features: Update, contexts: Update, pairs: Update | None) -> Update:
+        """Return one update from those for the three kinds of rows."""
+        first_shared = self.features * self.columns
+        updates = [features, contexts.shifted(first_shared)]
+        if pairs is not None:
+            updates.append(pairs.shifted(first_shared + len(self.layout.context_names) * self.columns))
         return Update.join(updates)
 
-    # In the three parts of the direction, `states` and `emitted` are (2, tokens): gold's, then the prediction's.
+    # Below, `tags`, `states` and `emitted` are (paths, tokens). Of two paths, gold is the first.
+
+    def _states(self, tags: Tensor, borders: Tensor) -> Tensor:
+        if not self.layout.paired:
+            return tags
+        return tags.roll(1, 1).masked_fill_(borders[:-1], 0).mul_(self.layout.tags).add_(tags)
 
     def _feature_direction(self, batch: Batch, emitted: Tensor) -> Update:
         wrong = _differing(emitted, batch)
         residual = _difference(self._parts(emitted[:, wrong]), batch, wrong)
         return batch.inputs[wrong].direction(residual, 2 * self.parts_of.shape[1] if batch.padded else None)
 
-    def _context_direction(self, batch: Batch, states: Tensor, emitted: Tensor, borders: Tensor) -> Update:
-        start, signs = self.layout.states, batch.weighted(self.signs.expand_as(states))
-        if batch.importance is not None:  # sums of fractions in float64 leave no rounding where the paths agree
-            signs = signs.double()
+    def _context_counts(self, states: Tensor, emitted: Tensor, borders: Tensor, signs: Tensor) -> Tensor:
+        """Return (states + 2, emissions): the sums of `signs` where an emission follows a state, opens and closes."""
+        start = self.layout.states
         edges = torch.add(emitted, states.roll(1, 1).masked_fill_(borders[:-1], start), alpha=len(self.parts))
         counts = signs.new_zeros(len(self.contexts), len(self.parts))
         counts.view(-1).index_add_(0, edges.flatten(), signs.flatten())
         counts[-1].index_add_(0, emitted.flatten(), (signs * borders[1:]).flatten())
+        return counts
+
+    def _context_direction(self, batch: Batch, counts: Tensor) -> Update:
         counts = counts.float() if self.whole else product(counts.float(), self.parts)
         return self.contexts.direction(counts, self.columns if batch.padded else None)
 
@@ -165,10 +177,15 @@ class Chain(BatchStructure):
         path = fused_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.kernel_tables)
         return torch.from_numpy(path)
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+    def _kernel_arrays(self, weights: Tensor, corpus: Batch) -> tuple[NDArray, NDArray, NDArray, NDArray] | None:
+        """Return the ids, offsets, gold tags and weights that a fused update on the CPU reads, if one covers them."""
         if (ids := self._kernel_ids(corpus)) is None:
             return None
-        arrays = array(ids), array(corpus.offsets), array(corpus.gold), weights.numpy()
+        return array(ids), array(corpus.offsets), array(corpus.gold), weights.numpy()
+
+    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+        if (arrays := self._kernel_arrays(weights, corpus)) is None:
+            return None
         return partial(fused_numba.fused_update, *arrays, self.kernel_tables, margin, noise)
 
     def has_fused_update_on_card(self, corpus: Batch) -> bool:

@@ -22,6 +22,7 @@ from vptorch.problems.perceptron_model import PerceptronModel
 from vptorch.problems.tagging import inspection
 from vptorch.problems.tagging.base import TextProblem
 from vptorch.problems.tagging.chain import Chain, Lattice
+from vptorch.problems.tagging.crf import CrfChain
 from vptorch.problems.tagging.inputs import Inputs
 from vptorch.problems.tagging.layout import ChainLayout
 from vptorch.problems.tagging.schema import Schema
@@ -59,7 +60,8 @@ class Tagging(TextProblem, PerceptronProblem):
         grammar = tagset.grammar(self.settings.parts)
         if self.crossed is None:
             self.crossed = order == 2 and not pairs and int(grammar.pairs.sum()) <= MAX_CROSSED_PAIRS
-        self.structure: Chain = Chain(len(self.inputs), ChainLayout(grammar, order, self.crossed, pairs))
+        chain = CrfChain if self.settings.loss == "crf" else Chain
+        self.structure: Chain = chain(len(self.inputs), ChainLayout(grammar, order, self.crossed, pairs))
 
     @classmethod
     def fit(cls, examples: Texts, settings: TaggingSettings, device: torch.device = CPU) -> tuple[Self, Corpus]:
@@ -111,6 +113,10 @@ class Tagging(TextProblem, PerceptronProblem):
     @property
     def reads_mentions(self) -> bool:
         return self.inputs.reads_mentions
+
+    @property
+    def probabilistic(self) -> bool:
+        return self.settings.loss == "crf"
 
     def inputs_of(self, text: Text) -> Batch:
         return self.inputs(text)

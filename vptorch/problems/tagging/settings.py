@@ -59,6 +59,7 @@ class TextSettings(Settings):
 class TaggingSettings(TextSettings, PerceptronSettings):
     structural = ("features", "order", "scheme", "inner_scheme", "parts", "table_size", "encoder", "encoder_layers")
 
+    loss: str = "perceptron"
     order: int = 1
     parts: bool = True
     encoder: str | None = None
@@ -66,6 +67,7 @@ class TaggingSettings(TextSettings, PerceptronSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("loss", self.loss, ("perceptron", "crf"))
         check_choice("order", self.order, (1, 2))
         check_choice("parts", self.parts, (False, True))
 
