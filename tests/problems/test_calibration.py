@@ -80,8 +80,8 @@ def test_the_interval_covers_the_true_precision(cluster):
     """Probabilities are uniform and true, so above a threshold t the precision is (1 + t) / 2. Clusters are copies."""
     draw, covered, precisions = np.random.default_rng(0), 0, []
     for _ in range(200):
-        probabilities = draw.random(600)
-        right = (draw.random(600) < probabilities).repeat(cluster)
+        probabilities = draw.random(1500)
+        right = (draw.random(1500) < probabilities).repeat(cluster)
         found = Predictions(probabilities.repeat(cluster), right, np.arange(len(right)), np.ones(len(right), int))
         chosen = with_threshold(Calibration(1.0), found, 0.8)
         true = (1 + chosen.threshold) / 2
