@@ -21,6 +21,7 @@ SECTIONS = {
     "ranks": "scale.ranks",
     "killed": "scale.killed",
     "accuracy": "accuracy.accuracy",
+    "calibration": "calibration.calibration",
     "small": "accuracy.small_corpora",
     "untuned": "accuracy.untuned_languages",
     "errors": "errors.where_errors_lie",

@@ -27,7 +27,9 @@ def calibration(data):
                 return tagger.reliability(*test)["error"]
 
             before = mean(error, 3) if loss == "crf" else ""
-            seconds = min(timed(lambda tagger=tagger, dev=dev: tagger.calibrate(*dev), 1, False)[0] for tagger in taggers)
+            seconds = min(
+                timed(lambda tagger=tagger, dev=dev: tagger.calibrate(*dev), 1, False)[0] for tagger in taggers
+            )
             f1 = mean(lambda tagger, test=test: 100 * tagger.score(*test), 2)
             temperature = mean(lambda tagger: tagger.calibration_.temperature, 2)
             row(title, loss, f1, before, mean(error, 3), temperature, duration(seconds))

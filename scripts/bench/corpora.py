@@ -17,6 +17,7 @@ TAGGED = {
     "conll2003": ("conll2003/eng.train", "conll2003/eng.testa", "conll2003/eng.testb", {}),
     "spanish": (*(f"conll2002-es/esp.{split}" for split in ("train", "testa", "testb")), {"encoding": "latin-1"}),
     "greek": (*(f"ud-greek/{split}.conllu.gz" for split in ("train", "dev", "test")), {"label": "upos+feats"}),
+    "bc5cdr": (*(f"bc5cdr/{split}.tsv.gz" for split in ("train", "devel", "test")), {}),
     "wnut17": ("wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "wnut17/emerging.test.annotated", {}),
 }
 

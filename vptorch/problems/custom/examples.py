@@ -49,7 +49,7 @@ class StructureSplits(Splits):
         super().follow(settings if trained is None else trained.settings, trained)
 
     def read(self, split: str, source: Any, name: str | None) -> Examples:
-        if self.settings is None:
+        if self.settings is None or self.settings.structure is None:
             raise InputError("these examples are read by a structure: give the model one, as --model.structure")
         if hasattr(source, "with_format"):
             label = self.options.label or "y"
