@@ -56,8 +56,8 @@ class Calibration:
         precision = shares.format(self.precision, *self.precision_interval)
         recall = shares.format(self.recall, *self.recall_interval)
         return (
-            f"{text}; threshold {self.threshold:.3f} gives precision {precision} and recall {recall}, where it was "
-            f"{self.recall_without_threshold:.1%}"
+            f"{text}; threshold {self.threshold:.3f} gives precision {precision} and recall {recall}, from "
+            f"{self.recall_without_threshold:.1%} without it"
         )
 
 
