@@ -26,6 +26,7 @@ SECTIONS = {
     "untuned": "accuracy.untuned_languages",
     "errors": "errors.where_errors_lie",
     "crfpp": "tagging.crfpp_tasks",
+    "curation": "curation.both_tools",
 }
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vptorch import metrics, nn, training
+    from vptorch.curation.ordering import labelling_order
+    from vptorch.curation.suspects import find_label_errors
     from vptorch.data.reading import read_conll
     from vptorch.errors import InputError
     from vptorch.estimators.classifier import Classifier
@@ -27,6 +29,8 @@ __all__ = [
     "StructuredPerceptron",
     "Tagger",
     "check_structure",
+    "find_label_errors",
+    "labelling_order",
     "metrics",
     "nn",
     "read_conll",
@@ -43,6 +47,8 @@ _HOMES = {
     "StructuredPerceptron": "estimators.structured",
     "Tagger": "estimators.tagger",
     "check_structure": "problems.custom.contract",
+    "find_label_errors": "curation.suspects",
+    "labelling_order": "curation.ordering",
     "read_conll": "data.reading",
     "viterbi": "ops.chain.viterbi",
     "viterbi_kbest": "ops.chain.kbest",

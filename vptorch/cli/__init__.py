@@ -24,6 +24,8 @@ COMMANDS = {
     "predict": "add a model's predictions to a file",
     "score": "compare gold and predicted tags, as conlleval does",
     "inspect": "show what a model has learnt, and why a token got its tag",
+    "suspects": "list the likely label errors in training data",
+    "prioritize": "order unlabelled sentences by how much they are worth labelling",
     "compare": "train several taggers on the same data and report on them",
     "doctor": "check and time this machine's CPU and GPUs, for a bug report",
 }
@@ -31,7 +33,7 @@ USAGE = f"""usage: vptorch COMMAND [options]
 
 The voted perceptron, for tagging, classification and ranking.
 
-{chr(10).join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())}
+{chr(10).join(f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())}
 
 example:
   vptorch fit --data.train train.txt --output my-model

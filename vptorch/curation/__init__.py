@@ -1,0 +1,1 @@
+"""Tools for whoever labels the data: which tags to check, and which sentences to label next."""
