@@ -132,10 +132,10 @@ def _holds_words(table: Table, words: int, label: int) -> bool:
     """Return whether the label has far more values than the words have, or mostly repeats them, as lemmas do."""
     own, tags = table.columns[words], table.columns[label]
     if len(tags.values) > max(2 * len(own.values), TELLING_WORDS):
-        return 2 * sum(count == 1 for count in tags.counts().values()) > len(tags.values)
+        return contents.mostly(count == 1 for count in tags.counts().values())
     pairs = zip(contents.sample_of(own), contents.sample_of(tags), strict=True)
     same = [word.lower() == tag.lower() for word, tag in pairs if word.isalpha()]
-    return len(table.columns) > 2 and len(tags.values) > 2 and 2 * sum(same) > len(same)
+    return len(table.columns) > 2 and len(tags.values) > 2 and contents.mostly(same)
 
 
 def _leak(table: Table, column: int, label: int, words: int) -> str | None:

@@ -1,7 +1,8 @@
 """What a column holds, as far as its name and its cells tell."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,19 @@ BLANKS = {"", "_", "-"}
 CHUNK_TYPES = {"np", "vp", "pp", "adjp", "advp", "sbar", "prt", "conjp", "intj", "lst", "ucp", "nc", "vc", "pc"}
 SAMPLE = 100  # tokens that stand for a whole column
 
+_NUMBERED = re.compile(r"\d|^$")
 _PHRASE = re.compile(r"\S \S+ \S|\w[。，！？]")
+
+
+def mostly(answers: Iterable[object]) -> bool:
+    """Return whether more than half of the answers are true."""
+    counts = Counter(map(bool, answers))
+    return counts[True] > counts[False]
+
+
+def are_numbered(values: Iterable[str]) -> bool:
+    """Return whether every value that is not empty has a digit, as ids do."""
+    return all(map(_NUMBERED.search, values))
 
 
 def are_integers(values: Collection[str]) -> bool:
@@ -81,13 +94,12 @@ def holds_tags(column: Column, tags: Collection[str]) -> bool:
     own, known = types_of(column.values), set(types_of(tags).values())
     if not own or not known:
         return not set(tags).isdisjoint(column.values) and not are_chunk_tags(column.values)
-    counts = column.counts()
-    return 2 * sum(counts[tag] for tag, kind in own.items() if kind in known) >= sum(counts[tag] for tag in own)
+    return 2 * column.count(tag for tag, kind in own.items() if kind in known) >= column.count(own)
 
 
 def is_numbering(column: Column, offsets: NDArray) -> bool:
     """Return whether a column numbers the tokens or names the sentences: it rises, or stays the same, within each."""
-    if not all(re.search(r"\d", value) for value in column.values):
+    if "" in column.values or not are_numbered(column.values):
         return False
     codes = column.codes[: 10 * SAMPLE]
     inside = ~boundaries(offsets, len(column.codes))[1 : len(codes)]
@@ -113,7 +125,7 @@ def sample_of(column: Column) -> list[str]:
 
 
 def are_phrases(cells: Sequence[str]) -> bool:
-    return 2 * sum(_PHRASE.search(cell) is not None for cell in cells) > len(cells)
+    return mostly(map(_PHRASE.search, cells))
 
 
 def kind_of(column: Column) -> str:

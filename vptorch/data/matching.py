@@ -169,13 +169,12 @@ class Expected:
         """Return the tags that show a column to be the gold one. Those that an input held in training show nothing."""
         if not contents.has_few_values(column, self.tags):
             return set()
-        counts = {tag: count for tag, count in column.counts().items() if tag not in self.tags_in_input}
-        kinds = self.layout.kinds
+        values, kinds = set(column.values).difference(self.tags_in_input), self.layout.kinds
         if kinds and "spans" not in kinds and are_span_tags(self.tags) and are_span_tags(column.values):
-            return set(counts)
-        known = set(counts).intersection(self.tags)
+            return values
+        known = values.intersection(self.tags)
         telling = any(re.search(r"\w", tag) for tag in known)
-        return known if telling and 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values()) else set()
+        return known if telling and 2 * column.count(known) >= column.count(values) else set()
 
     def gold(self, table: Table, inputs: Sequence[int], required: bool = False) -> list[int]:
         """Return the column of gold tags, or those that are joined; none if the table has none.
@@ -205,7 +204,7 @@ class Expected:
         if default in related:
             return [default]
         if related and len(layout.label) == 1:
-            return [max(related, key=lambda at: (self._known_share(table, at), at))]
+            return [max(related, key=lambda at: (self._known_share(table.columns[at]), at))]
         if default not in others or (both_named and not re.fullmatch("tags?|labels?", table.names[default].lower())):
             return []
         return [default] if required else []
@@ -215,10 +214,10 @@ class Expected:
             return True
         return holds_tags(column, self.tags)
 
-    def _known_share(self, table: Table, column: int) -> float:
+    def _known_share(self, column: Column) -> float:
         """Return the share of a column's typed cells that are tags of the model."""
-        counts, typed = table.columns[column].counts(), types_of(table.columns[column].values)
-        return sum(counts[tag] for tag in typed if tag in self.tags) / max(1, sum(counts[tag] for tag in typed))
+        typed = types_of(column.values).keys()
+        return column.count(typed & self.tags) / max(1, column.count(typed))
 
     def check_tokenised(self, table: Table, inputs: list[int], gold: list[int]) -> None:
         """Refuse running text, whose lines would pass for tokens: their first word, and columns of the others."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.data.attributes import LARGEST, ONE_KIND, attributes_of
+from vptorch.data.contents import mostly
 from vptorch.data.text import UNKNOWN, Column, Text, is_text
 from vptorch.errors import InputError
 
@@ -68,7 +69,7 @@ def _are_features(tokens: list[Any], list_columns: bool | None) -> bool:
     # Columns are equally many and begin with a word. Names begin with one such as "word=Oslo", or always with "bias".
     lists = [token for token in tokens if isinstance(token, list)]
     firsts = [str(token[0]) for token in lists if token]
-    named = 2 * sum("=" in first or ":" in first for first in firsts) > len(firsts) or len(set(firsts)) <= 1
+    named = mostly("=" in first or ":" in first for first in firsts) or len(set(firsts)) <= 1
     return named or max(Counter(map(len, lists)).values()) < MOSTLY * len(lists)
 
 

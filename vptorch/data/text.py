@@ -76,6 +76,10 @@ class Column:
         """Return the number of tokens that have each value."""
         return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
 
+    def count(self, values: Iterable[Any]) -> int:
+        """Return the number of tokens that have one of these values of the column."""
+        return sum(map(self.counts().__getitem__, values))
+
     def cells(self) -> list[Any]:
         """Return each token's value."""
         if len(self.codes) < 256:  # quicker than building an array of objects

@@ -1,23 +1,21 @@
 """Finding the columns that tell where the sentences of a sheet end."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from vptorch.data import contents
 from vptorch.data.contents import DOCUMENT_NAME, ID_NAME, INTEGER, SENTENCE_NAME, TAG_NAME, WORD_NAME
 from vptorch.data.dialect import Dialect
-from vptorch.data.sniffing.head import TITLE_ROWS, Hints, Row
+from vptorch.data.sniffing.head import TITLE_ROWS, Cells, Hints, Row
 from vptorch.data.table import word_column
 from vptorch.data.text import Layout
 from vptorch.errors import InputError
 
 
-def with_ids(dialect: Dialect, rows: list[Row], name: str, hints: Hints) -> Dialect:
+def with_ids(dialect: Dialect, rows: list[Row], columns: list[Cells], name: str, hints: Hints) -> Dialect:
     """Return the dialect with what ends a sentence: ids that are named, else empty rows, else a column's cells."""
     names = [title.lower() for title in dialect.names]
-    columns = list(zip(*(row.cells for row in rows if row.cells), strict=False))[: dialect.width]
     sentence, gaps = hints.sentence, _gaps(rows)
     if isinstance(sentence, str) and sentence.lower() not in names:
         raise InputError(f"{name}: no header among the first {TITLE_ROWS} rows has a column {sentence!r}")
@@ -33,18 +31,18 @@ def with_ids(dialect: Dialect, rows: list[Row], name: str, hints: Hints) -> Dial
             raise InputError(f"{name}: there is no column {sentence} of sentence ids, but {dialect.width} columns")
         ids += [at for at, title in enumerate(names) if DOCUMENT_NAME.fullmatch(title) and at not in ids]
         return replace(dialect, ids=ids, hidden=ids)
-    if dialect.width < 2 or dialect.ragged:
+    if len(columns) < 2 or dialect.ragged:
         return dialect
     return _with_unnamed_ids(dialect, columns, gaps)
 
 
-def _trained_ids(layout: Layout, names: list[str], columns: list[tuple[str, ...]], gaps: set[int]) -> list[int]:
+def _trained_ids(layout: Layout, names: list[str], columns: list[Cells], gaps: set[int]) -> list[int]:
     """Return the columns that held the sentence ids in training, if they are here and hold no other numbers."""
     if not layout.ids or not columns:
         return []
     if isinstance(first := layout.ids[0], int):
         there = not names and len(columns) > max(first, len(layout.inputs))
-        ids = [first] if there and all(re.search(r"\d|^$", cell) for cell in columns[first]) else []
+        ids = [first] if there and contents.are_numbered(columns[first]) else []
     else:
         titles = [str(title).lower() for title in layout.ids]
         ids = [names.index(title) for title in titles if title in names] if titles[0] in names else []
@@ -80,10 +78,8 @@ def _id_candidates(dialect: Dialect) -> list[int]:
     return candidates
 
 
-def _with_unnamed_ids(dialect: Dialect, columns: list[tuple[str, ...]], gaps: set[int]) -> Dialect:
+def _with_unnamed_ids(dialect: Dialect, columns: list[Cells], gaps: set[int]) -> Dialect:
     """Return the dialect with the columns that name or number sentences which empty rows do not part."""
-    if not columns:
-        return dialect
     names, words = dialect.names, word_column(dialect.names)
     ids, counter = [], None
     for at in _id_candidates(dialect):
@@ -103,12 +99,9 @@ def _with_unnamed_ids(dialect: Dialect, columns: list[tuple[str, ...]], gaps: se
     return replace(dialect, ids=ids, counter=counter)
 
 
-def _filled(cells: Sequence[str]) -> list[str]:
-    """Return the cells with the value above in place of each empty cell."""
-    filled: list[str] = []
-    for cell in cells:
-        filled.append(cell or (filled[-1] if filled else ""))
-    return filled
+def _filled(cells: Sequence[str]) -> Iterator[str]:
+    """Yield the cells with the value above in place of each empty cell."""
+    return accumulate(cells, lambda above, cell: cell or above)
 
 
 def _is_id(cells: Sequence[str], numbers: bool) -> bool:
@@ -116,7 +109,7 @@ def _is_id(cells: Sequence[str], numbers: bool) -> bool:
 
     With `numbers`, each value must have a digit.
     """
-    if not cells[0] or (numbers and not all(re.search(r"\d|^$", cell) for cell in set(cells))):
+    if not cells[0] or (numbers and not contents.are_numbered(cells)):
         return False
     runs = [value for value, _ in groupby(_filled(cells))]
     return len(set(runs)) == len(runs) < len(cells) and not contents.are_span_tags(runs)
@@ -126,5 +119,5 @@ def _restarts(cells: Sequence[str]) -> bool:
     """Return whether cells count up from 0 or 1, and start again at least once."""
     if cells[0] not in ("0", "1") or not all(map(INTEGER.fullmatch, cells)):
         return False
-    steps = [(float(new) - float(old) == 1, new == cells[0]) for old, new in pairwise(cells)]
-    return all(map(any, steps)) and any(rises for rises, _ in steps) and any(again for _, again in steps)
+    starts = {new for old, new in pairwise(cells) if float(new) != float(old) + 1}
+    return starts == {cells[0]} and len(set(cells)) > 1

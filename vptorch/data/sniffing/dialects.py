@@ -4,16 +4,16 @@ import csv
 import re
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import PurePath
 
 from vptorch.data import contents
-from vptorch.data.contents import WORD_NAME
+from vptorch.data.contents import WORD_NAME, mostly
 from vptorch.data.dialect import COMMENT, CONLLU_NAMES, QUOTED, Dialect, split_spaces, starts_document
 from vptorch.data.formats.sheets import quotes_delimiter, split_rows
 from vptorch.data.formats.svmlight import PREDICTED_ROW
 from vptorch.data.sniffing.breaks import with_ids
-from vptorch.data.sniffing.head import LIST, NAME, SPAN_TAG, TITLE_ROWS, Hints, Row, commonest_width
+from vptorch.data.sniffing.head import LIST, NAME, SPAN_TAG, TITLE_ROWS, Cells, Hints, Row, commonest_width
 from vptorch.data.sniffing.headers import is_familiar, is_known, with_header
 from vptorch.data.table import word_column
 
@@ -47,7 +47,7 @@ def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
 
 def _table_dialect(head: list[str], lines: list[str], body: list[str], name: str, format: str, hints: Hints) -> Dialect:
     """Return the dialect of a column file or a sheet. `lines` are the head's, stripped, and `body` those of tokens."""
-    tabs = bool(body) and ("\t" in body[0] or 2 * sum("\t" in line for line in body) > len(body))
+    tabs = bool(body) and ("\t" in body[0] or mostly("\t" in line for line in body))
     delimiter = _sheet_delimiter(head, body, format == "csv", hints) if format in ("auto", "csv") else None
     if delimiter is None and tabs and _has_quoted_cells(body):
         delimiter = "\t"
@@ -59,14 +59,16 @@ def _table_dialect(head: list[str], lines: list[str], body: list[str], name: str
     dialect = with_header(dialect, rows, hints)
     rows = [row for row in rows if row.line > dialect.header]
     cells = [row.cells for row in rows if row.cells]
-    dialect = _with_patterns(_with_width(dialect, cells, lines, hints.scored), cells, lines)
+    dialect = _with_width(dialect, cells, lines, hints.scored)
+    rows = [row for row in rows if not row.cells or len(row.cells) >= dialect.width]
+    columns = list(zip(*(row.cells for row in rows if row.cells), strict=False))[: dialect.leading or dialect.width]
+    dialect = _with_patterns(dialect, columns, lines)
     if hints.format == "columns" or dialect.leading:
         return dialect
     # Lists and sentence ids make a sheet of any file.
-    rows = [row for row in rows if not row.cells or len(row.cells) >= dialect.width]
-    sheet = _with_lists(dialect, [row.cells for row in rows if row.cells])
+    sheet = _with_lists(dialect, columns)
     if not sheet.lists:
-        sheet = with_ids(dialect, rows, name, hints)
+        sheet = with_ids(dialect, rows, columns, name, hints)
     return replace(sheet, format="csv") if sheet.lists or sheet.ids or sheet.counter is not None else dialect
 
 
@@ -80,7 +82,7 @@ def _is_crfsuite(body: list[str], hints: Hints) -> bool:
         return False
     if any(line.startswith("@weight:") for line in body):
         return True
-    named = len(set(map(len, rows))) > 1 or 2 * sum("=" in row[1] or ":" in row[1] for row in rows) > len(rows)
+    named = len(set(map(len, rows))) > 1 or mostly("=" in row[1] or ":" in row[1] for row in rows)
     firsts, later = [row[0] for row in rows], {cell for row in rows for cell in row[2:]}
     tags_first = not any(firsts) or contents.are_span_tags(set(firsts))
     if featured:
@@ -107,7 +109,7 @@ def _has_quoted_cells(body: list[str]) -> bool:
     """Return whether tab-separated cells are quoted: the first of most rows, or any with a list, tab or line break."""
     if any('"' in line and (re.search(r'(^|\t)"\[.', line) or quotes_delimiter(line)) for line in body):
         return True
-    return 2 * sum(line[0] == '"' and bool(QUOTED.fullmatch(line.partition("\t")[0])) for line in body) > len(body)
+    return mostly(QUOTED.fullmatch(line.partition("\t")[0]) for line in body)
 
 
 def _sheet_rows(head: list[str], delimiter: str) -> list[Row]:
@@ -124,7 +126,7 @@ def _column_rows(head: list[str], dialect: Dialect, skip_hashes: bool) -> list[R
     rows, split = [], dialect.split
     for number, raw in enumerate(head, 1):
         line = raw.rstrip(" \t\r\n")
-        if not line or (line[0] == "-" and starts_document(line)):
+        if not line or starts_document(line):
             rows.append(Row(number, []))
         elif line[0] != "#" or (not COMMENT.match(line) and (not skip_hashes or _is_commented_header(split(line)))):
             rows.append(Row(number, split(line)))
@@ -182,26 +184,26 @@ def _with_width(dialect: Dialect, rows: list[list[str]], lines: list[str], score
     return replace(dialect, width=width)
 
 
-def _with_patterns(dialect: Dialect, rows: list[list[str]], lines: list[str]) -> Dialect:
+def _with_patterns(dialect: Dialect, columns: list[Cells], lines: list[str]) -> Dialect:
     """Return the dialect with what tells the rows of tokens from other lines."""
-    width = dialect.width
-    rows = [row for row in rows if len(row) >= width]
-    columns = [set(column) for column in zip(*rows, strict=False)][: dialect.leading or width]
-    patterns = {}
-    for at, values in enumerate(columns):
+    patterns, closed = {}, []
+    for at, cells in enumerate(columns):
+        values = set(cells)
         if contents.are_span_tags(values) and all(map(SPAN_TAG.fullmatch, values)):
             patterns[at] = SPAN_TAG
         elif values == {"_"}:
             patterns[at] = re.compile("_")
-        elif at == 0 and width > 1 and all(map(_WORD_NUMBER.fullmatch, values)) and rows[0][0].startswith(("0", "1")):
-            patterns[at] = _WORD_NUMBER
-    if _has_comments(lines) and not patterns:
+        elif at == 0:
+            if dialect.width > 1 and all(map(_WORD_NUMBER.fullmatch, values)) and cells[0].startswith(("0", "1")):
+                patterns[at] = _WORD_NUMBER
+        elif len(values) <= max(len(cells) / 2, 2):
+            closed.append(at)
+    if closed and not patterns and _has_comments(lines):
         # The first column with few values, such as tags, must hold one of those.
-        closed = [at for at, values in enumerate(columns) if at > 0 and len(values) <= max(len(rows) / 2, 2)]
-        if closed:
-            patterns[closed[0]] = re.compile("|".join(map(re.escape, columns[closed[0]])))
-    multiwords = patterns.get(0) is _WORD_NUMBER and dialect.delimiter == "\t" and _has_ranges(rows)
-    return replace(dialect, patterns=patterns, multiwords=multiwords)
+        patterns[closed[0]] = re.compile("|".join(map(re.escape, set(columns[closed[0]]))))
+    # In CoNLL-U, a row such as `3-4` is no word. In WebAnno, where all have such numbers, it is one.
+    numbered = patterns.get(0) is _WORD_NUMBER and dialect.delimiter == "\t" and dialect.width > 2
+    return replace(dialect, patterns=patterns, multiwords=numbered and mostly(map(str.isdecimal, columns[0])))
 
 
 def _has_comments(lines: list[str]) -> bool:
@@ -210,23 +212,17 @@ def _has_comments(lines: list[str]) -> bool:
     return 2 * sum(bool(re.match(r"#\s", line)) for line in openings) > max(len(openings), 2)
 
 
-def _has_ranges(rows: list[list[str]]) -> bool:
-    """Return whether words are numbered as in CoNLL-U, where a row such as `3-4` is no word. WebAnno's `1-2` is one."""
-    return len(rows[0]) > 2 and 2 * sum(row[0].isdecimal() for row in rows) > len(rows)
-
-
-def _with_lists(dialect: Dialect, rows: list[list[str]]) -> Dialect:
+def _with_lists(dialect: Dialect, columns: list[Cells]) -> Dialect:
     """Return the dialect with the columns that hold a sentence a row: in brackets, or with spaces between values."""
-    if dialect.delimiter == " " or not any(" " in cell or cell[:2] in ("['", '["') for row in rows for cell in row):
+    if dialect.delimiter == " " or not any(" " in cell or cell[:2] in ("['", '["') for cell in chain(*columns)):
         return dialect
-    columns = list(zip(*rows, strict=False))[: dialect.width]
     lists = {
         at: "brackets"
         for at, cells in enumerate(columns)
         if all(map(LIST.fullmatch, cells)) and any(re.search(r"""['", ]|^\[\d+\]$""", cell) for cell in cells)
     }
     spaced = {at: [len(cell.split()) for cell in cells] for at, cells in enumerate(columns) if at not in lists}
-    spaced = {at: lengths for at, lengths in spaced.items() if 2 * sum(length > 1 for length in lengths) >= len(rows)}
+    spaced = {at: lengths for at, lengths in spaced.items() if not mostly(length < 2 for length in lengths)}
     words = word_column(dialect.names, [*lists, *spaced])
     if lists:
         if words in spaced:

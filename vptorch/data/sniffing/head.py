@@ -16,6 +16,8 @@ SPAN_TAG = re.compile(r"[Oo]|[BIESLUM]([-_].+)?")
 NAME = re.compile(r"#?[^\W\d].{0,40}|#|")
 LIST = re.compile(r"\[.*\]", re.DOTALL)
 
+Cells = tuple[str, ...]  # one column of the head
+
 
 @dataclass(frozen=True)
 class Hints:

@@ -1,6 +1,5 @@
 """Telling a header, and any titles above it, from the rows of tokens."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -102,7 +101,7 @@ def _is_code(cell: str) -> bool:
 def _is_name_of(cell: str, values: set[str], rows: int, row: list[str]) -> bool:
     """Return whether a cell cannot be one more of a column's `values`, which come from so many `rows`."""
     if SENTENCE_NAME.fullmatch(cell) or ID_NAME.fullmatch(cell):
-        return all(re.search(r"\d|^$", value) for value in values) and values != {""}
+        return contents.are_numbered(values) and values != {""}
     if contents.are_integers(values):
         return rows > 2 and cell != row[0]
     if cell == row[0] or values == {""}:
