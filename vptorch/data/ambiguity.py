@@ -19,16 +19,15 @@ from vptorch.errors import InputError
 TELLING_WORDS = 20
 USUAL_INPUTS = 4  # of more columns before the label, most are other annotation, so only the words are proposed
 
+_PLAIN_NAME = re.compile(r"(?!(?i:yes|no|on|off|true|false|null)$)[A-Za-z]\w*", re.ASCII)
 
-def default_inputs(table: Table, labels: Sequence[int], words: int | None = None) -> list[int]:
+
+def default_inputs(table: Table, label: int, words: int) -> list[int]:
     """Return the columns from the words up to the label; the words alone where the columns' order means nothing."""
-    if table.attributes is not None:
-        return []
-    words = table.words if words is None else words
-    if table.by_name or words > min(labels):
+    if table.by_name or words > label:
         return [words]
     ids = [] if table.dialect.hidden else table.dialect.ids
-    return [at for at in range(words, min(labels)) if at == words or at not in ids]
+    return [at for at in range(words, label) if at == words or at not in ids]
 
 
 def safe_inputs(table: Table, labels: Sequence[int]) -> list[int]:
@@ -36,7 +35,7 @@ def safe_inputs(table: Table, labels: Sequence[int]) -> list[int]:
     words = table.words
     if are_span_tags(table.columns[words].values) or _word_fault(table, words, labels[0]):
         words = first_words(table, labels)
-    inputs = default_inputs(table, labels, words)
+    inputs = default_inputs(table, min(labels), words)
     return [at for at in inputs if at == words or not any(_leak(table, at, label, words) for label in labels)]
 
 
@@ -49,11 +48,12 @@ def first_words(table: Table, besides: Sequence[int] = ()) -> int:
 
 def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:
     """Refuse the default `label`, or the default inputs if there are no named ones, where they may be wrong."""
-    words = named_inputs[0] if named_inputs else table.words
-    fault = None if named_inputs else _word_fault(table, words, label)
-    fault = fault or _label_fault(table, words, label, named_inputs)
-    if not named_inputs:
-        for column in default_inputs(table, [label])[1:]:
+    if named_inputs:
+        fault = _label_fault(table, named_inputs[0], label, named_inputs)
+    else:
+        words = table.words
+        fault = _word_fault(table, words, label) or _label_fault(table, words, label, [])
+        for column in default_inputs(table, label, words)[1:]:
             fault = fault or _leak(table, column, label, words)
     if fault is None:
         return
@@ -74,9 +74,7 @@ def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:
 
 def _plain_key(table: Table, column: int) -> Key:
     """Return a column's name if a shell and YAML both leave it alone, else its index."""
-    key = table.key(column)
-    plain = isinstance(key, str) and re.fullmatch(r"(?!(?i:yes|no|on|off|true|false|null)$)[A-Za-z]\w*", key, re.ASCII)
-    return key if plain else column
+    return table.key(column) if _PLAIN_NAME.fullmatch(table.name(column)) else column
 
 
 def _described(table: Table, column: int) -> str:
@@ -93,7 +91,7 @@ def _word_fault(table: Table, words: int, label: int) -> str | None:
     own, tags, key = table.columns[words].values, table.columns[label].values, table.key(words)
     if are_span_tags(own) and not (are_span_tags(tags) and len(table.columns) == 2):
         return f"column {key} would be read as the words, but it holds span tags"
-    if table.names and WORD_NAME.fullmatch(table.names[words]):
+    if WORD_NAME.fullmatch(table.name(words)):
         return None
     if own == ["O"] and table.tokens > 1 and not are_span_tags(tags):
         return f"column {key} would be read as the words, but it holds only the tag O"
@@ -119,7 +117,7 @@ def _label_fault(table: Table, words: int, label: int, named_inputs: list[int]) 
         # Beside phrase chunks, a label with O is one of entities: without any, or without their prefixes.
         if are_span_tags(values) and not (are_chunk_tags(values) and ("O" in tags or "0" in tags)):
             return f"column {table.key(at)} holds span tags, but column {key}, which would be the label, holds none"
-    if table.names and TAG_NAME.fullmatch(table.names[label]):
+    if TAG_NAME.fullmatch(table.name(label)):
         return None
     if _holds_words(table, words, label):
         return f"column {key} would be the label, but it seems to hold words"
@@ -144,9 +142,8 @@ def _leak(table: Table, column: int, label: int, words: int) -> str | None:
     fault = f"column {table.key(column)} would be an input, but it"
     if _shares_tags(own, tags):
         return f"{fault} holds the same kind of tags as the label, column {table.key(label)}"
-    name = table.names[column] if table.names else ""
     # Numbers, or a name such as label_id, need less proof than what may be parts of speech.
-    suspect = are_integers(own.values) or bool(re.search(r"label|^(ner?|entity|tag)", name, re.IGNORECASE))
+    suspect = are_integers(own.values) or re.search(r"label|^(ner?|entity|tag)", table.name(column), re.IGNORECASE)
     if _copies(own, tags, table.columns[words], 2 if suspect else TELLING_WORDS):
         return f"{fault} copies the label, column {table.key(label)}"
     return None
@@ -169,9 +166,8 @@ def _copies(column: Column, tags: Column, words: Column, proof: int) -> bool:
 
     It counts only if `proof` more words than the columns have values agree.
     """
-    if len(tags.values) > 1 and np.array_equal(
-        column.codes, tags.codes
-    ):  # values are numbered in the order that they come
+    # Values are numbered in the order that they come, so a copy has the same codes.
+    if len(tags.values) > 1 and np.array_equal(column.codes, tags.codes):
         return len(words.values) >= len(tags.values) + proof
     if "O" not in tags.values:
         return False

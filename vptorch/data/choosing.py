@@ -64,6 +64,8 @@ class Choice:
         """Return the input and the label columns of training data. What the user has not named must leave no doubt."""
         check_labelled(table)
         inputs, labels = self.named_inputs(table), self.named_label(table)
+        if table.attributes is not None:  # the one column is the tags
+            return inputs, labels or [0]
         if labels:
             return inputs or ambiguity.safe_inputs(table, labels), labels
         if (label := table.default_label(inputs)) is None:
@@ -72,9 +74,8 @@ class Choice:
                 f"{', '.join(table.names)}"
             )
         label = table.index(label)
-        if table.attributes is None:
-            ambiguity.check_defaults(table, inputs, label)
-        return inputs or ambiguity.default_inputs(table, [label]), [label]
+        ambiguity.check_defaults(table, inputs, label)
+        return inputs or ambiguity.default_inputs(table, label, table.words), [label]
 
     def labelled(self, table: Table) -> Text:
         """Return training data as `Text`."""
@@ -88,8 +89,7 @@ class Choice:
         if table.weights is not None and not table.weights.any():
             raise InputError(f"{table.source}: every sentence has the weight 0")
         inputs, labels = list(map(table.index, inputs)), list(map(table.index, labels))
-        layout = _layout(table, inputs, labels)
-        tags = Column.side_by_side([table.columns[at] for at in labels])
+        layout, tags = _layout(table, inputs, labels), table.tags(labels)
         if len(labels) > 1:
             cells = set(zip(*(table.columns[at].cells() for at in labels), strict=True))
             odd = sorted(list(row) for row in cells if layout.cells_of("+".join(row)) != list(row))
@@ -100,17 +100,18 @@ class Choice:
             raise InputError(
                 f"{table.locate(tags.first(''))}: the tag is empty. If that means unlabelled, set unknown to ''"
             )
-        if are_integers(set(tags.values) - {UNKNOWN}):
-            layout = replace(layout, integers=True, tag_names=self._names_of_integers(table, tags))
+        known = set(tags.values) - {UNKNOWN}
+        if are_integers(known):
+            layout = replace(layout, integers=True, tag_names=self._names_of_integers(table, known))
             tags = named_tags(tags, layout.tag_names, table)
-        elif table.names and len(labels) == 1:
-            layout = replace(layout, tag_names=table.integers.get(table.names[labels[0]], {}))
+        elif len(labels) == 1:
+            layout = replace(layout, tag_names=table.integers.get(table.name(labels[0]), {}))
         return replace(table.unlabelled(inputs), tags=tags, layout=layout, weights=table.weights)
 
-    def _names_of_integers(self, table: Table, tags: Column) -> dict[str, str]:
+    def _names_of_integers(self, table: Table, tags: set[str]) -> dict[str, str]:
         if self.tag_names is not None:
             return numbered_names(self.tag_names)
-        numbers = sorted(set(tags.values) - {UNKNOWN}, key=float)
+        numbers = sorted(tags, key=float)
         raise InputError(
             f"{table.source}: the tags are integers, from {numbers[0]} to {numbers[-1]}, which may stand for span "
             "tags. Give their names from 0 up, as in --data.tag_names O,B-PER,I-PER (in Python, "

@@ -11,7 +11,7 @@ from vptorch.data.ambiguity import first_words
 from vptorch.data.choosing import Choice, check_labelled
 from vptorch.data.contents import WORD_NAME, are_integers, are_span_tags, holds_tags, types_of
 from vptorch.data.formats.columns import RAW_TEXT
-from vptorch.data.table import CONLL_NAMES, Table
+from vptorch.data.table import CONLL_NAMES, Key, Table
 from vptorch.data.text import Column, Layout, Text
 from vptorch.errors import InputError
 
@@ -58,7 +58,7 @@ class Expected:
             )
         inputs = self._by_name(table) or self._by_place(table, labels)
         for at, kind in zip(inputs[1:], self.layout.kinds[1:], strict=False):
-            if table.names and kind in ("codes", "spans") and table.integers.get(table.names[at]) == {}:
+            if kind in ("codes", "spans") and table.integers.get(table.name(at)) == {}:
                 raise InputError(f"{table.source}: {table.names[at]} holds integers, but the model learnt from names")
         return list(map(table.index, inputs))
 
@@ -72,17 +72,17 @@ class Expected:
                     f"here are {', '.join(table.names)}"
                 )
             return None
-        found = [_namesake(str(name), table) for name in layout.inputs]
-        if None not in found:
-            return [at for at in found if at is not None]
+        if (found := _namesakes(layout.inputs, table)) is not None:
+            return found
+        others = _namesakes(layout.inputs[1:], table)
         shared = any(table.find(name) is not None for name in layout.names)
-        if len(found) > 1 and (table.by_name or (shared and None in found[1:])):
+        if len(layout.inputs) > 1 and (table.by_name or (shared and others is None)):
             raise InputError(
                 f"{table.source}: the model reads {', '.join(map(str, layout.inputs))}, but the columns are "
                 f"{', '.join(table.names)}. An input column is missing"
             )
-        if None not in found[1:] and table.words not in found:
-            return [table.words, *(at for at in found if at is not None)]
+        if others is not None and table.words not in others:
+            return [table.words, *others]
         return None
 
     def _by_place(self, table: Table, labels: Sequence[int]) -> list[int]:
@@ -104,27 +104,25 @@ class Expected:
             )
         return arrangements[0]
 
-    def _places(self, keys: Sequence[int | str]) -> list[int] | None:
-        """Return where columns stood in training, if their order meant something."""
+    def _places(self, keys: Sequence[Key]) -> list[int]:
+        """Return where columns stood in training; nothing if their order had no meaning."""
         layout = self.layout
-        if all(isinstance(key, int) for key in keys):
+        if isinstance(keys[0], int):
             return list(map(int, keys))
         if all(key in CONLL_NAMES for key in keys) or layout.format not in ("columns", "csv"):
-            return None
+            return []
         return [layout.names.index(str(key)) for key in keys]
 
     def _arrangements(self, table: Table) -> Iterator[list[int]]:
         """Yield where the inputs may be: as in training, as there without the label, or in a run from the words on."""
         layout, width, count = self.layout, len(table.columns), len(self.layout.inputs)
-        inputs, labels = self._places(layout.inputs), self._places(layout.label) or []
-        if table.by_name:
-            inputs = None
-        elif all(key in CONLL_NAMES for key in layout.inputs) and width > count:
-            yield [CONLL_NAMES[str(key)] % width for key in layout.inputs]
-        if inputs is not None and width > count:
+        if not table.by_name and width > count:
+            if all(key in CONLL_NAMES for key in layout.inputs):
+                yield [CONLL_NAMES[str(key)] % width for key in layout.inputs]
+            inputs, labels = self._places(layout.inputs), self._places(layout.label)
             if width < layout.width:
                 inputs = [at - sum(label < at for label in labels) for at in inputs]
-            if max(inputs) < width:
+            if inputs and max(inputs) < width:
                 yield inputs
         for words in dict.fromkeys([table.words, first_words(table)]):
             if words + count <= width:
@@ -144,7 +142,7 @@ class Expected:
             kinds = [contents.kind_of(table.columns[at]) for at in (first, inputs[0])]
             if kinds == ["words", "codes"]:  # the columns that came before the words in training are gone
                 return False
-        named_words = bool(table.names) and WORD_NAME.fullmatch(table.names[table.words])
+        named_words = WORD_NAME.fullmatch(table.name(table.words))
         if named_words and inputs[0] != table.words and not as_trained:
             return False
         numbering = contents.is_numbering(table.columns[inputs[0]], table.offsets) and first != inputs[0]
@@ -160,9 +158,9 @@ class Expected:
 
     def _has_label_in_place(self, table: Table) -> bool:
         """Return whether the model's tags stand where they stood in training, and not only O."""
-        if (places := self._places(self.layout.label)) is None:
+        if not (places := self._places(self.layout.label)):
             return False
-        labels = Column.side_by_side([table.columns[at] for at in places])
+        labels = table.tags(places)
         return bool(types_of(labels.values)) and holds_tags(labels, self.tags)
 
     def _gold_tags_in(self, column: Column) -> set[str]:
@@ -187,17 +185,18 @@ class Expected:
         others = [at for at in range(len(table.columns)) if at not in inputs]
         wider = len(table.columns) > layout.width and not table.names and inputs == self._places(layout.inputs)
         if wider and self._has_label_in_place(table):  # such as a file with earlier predictions
-            return self._places(layout.label) or []
+            return self._places(layout.label)
         both_named = bool(table.names) and isinstance(layout.label[0], str)
         if both_named:
-            found = [_namesake(str(name), table) for name in layout.label]
-            if all(at in others for at in found):
-                return [at for at in found if at is not None]
+            found = _namesakes(layout.label, table)
+            if found and set(found).isdisjoint(inputs):
+                return found
             others = [at for at in others if table.names[at].lower() not in map(str.lower, layout.names)]
-        places = None if table.by_name or len(table.columns) != layout.width else self._places(layout.label)
-        if places and len(places) > 1 and not both_named:
+        in_place = len(table.columns) == layout.width and not table.by_name and not both_named
+        places = self._places(layout.label) if in_place else []
+        if len(places) > 1:
             return places if set(places) <= set(others) else []
-        default = places[0] if places and not both_named else table.default_label(inputs)
+        default = places[0] if places else table.default_label(inputs)
         if not table.names and not places and layout.label[0] in CONLL_NAMES:
             default = table.find(layout.label[0])
         related = [at for at in others if at in table.sound and self._may_be_gold(table.columns[at])]
@@ -210,9 +209,7 @@ class Expected:
         return [default] if required else []
 
     def _may_be_gold(self, column: Column) -> bool:
-        if self.layout.tag_names and set(column.values) <= set(self.layout.tag_names):
-            return True
-        return holds_tags(column, self.tags)
+        return set(column.values) <= set(self.layout.tag_names) or holds_tags(column, self.tags)
 
     def _known_share(self, column: Column) -> float:
         """Return the share of a column's typed cells that are tags of the model."""
@@ -246,6 +243,16 @@ def _continue_lines(words: Column, rest: list[Column]) -> bool:
                 lemma = cell[:3].lower() == word[:3].lower()
                 more_words.append(contents.is_wordlike(cell) and not lemma and not repeats)
     return any(more_words) and 2 * sum(more_words) >= len(more_words)
+
+
+def _namesakes(names: Sequence[Key], table: Table) -> list[int] | None:
+    """Return the column for each name; None if any has none."""
+    columns = []
+    for name in names:
+        if (at := _namesake(str(name), table)) is None:
+            return None
+        columns.append(at)
+    return columns
 
 
 def _namesake(name: str, table: Table) -> int | None:

@@ -9,8 +9,8 @@ from typing import Any, Self
 from vptorch.data.contents import BLANKS, are_integers, are_span_tags
 from vptorch.data.matching import Expected
 from vptorch.data.packing import unpacked
-from vptorch.data.predictions import GOLD_COPY, NO_GOLD, PREDICTED_NAME, rival_columns, usual_gold
-from vptorch.data.table import Table
+from vptorch.data.predictions import NO_GOLD, rival_columns, usual_gold
+from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Table
 from vptorch.data.text import Column
 
 
@@ -43,7 +43,7 @@ class Plan:
         integers, quoted = layout.integers, False
         if gold:
             integers = len(gold) == 1 and are_integers(table.columns[gold[0]].values)
-            quoted = table.by_name and bool(table.names) and table.names[gold[0]] not in table.integers
+            quoted = table.by_name and table.name(gold[0]) not in table.integers
         if not integers:
             return cls(inputs, gold, {}, {})
         names = layout.tag_names or {tag: tag for tag in expected.tags if re.fullmatch(r"0|-?[1-9]\d*", tag)}
@@ -53,7 +53,7 @@ class Plan:
         """Return the `found` outputs with tags as the file writes them, after whatever else `score` needs."""
         before = {"tokens": found.pop("tokens")} if "tokens" in found else {}
         if self.gold and set(self.gold) <= set(table.sound):
-            gold = Column.side_by_side([table.columns[at] for at in self.gold])
+            gold = table.tags(self.gold)
             gold = gold.renamed(self.tag_names.get(tag, tag) for tag in gold.values)
             if self.copies_gold is None:
                 self.copies_gold = not jsonl and _hides(table, gold, Column.of(chain(*found["predicted"])))
@@ -82,10 +82,9 @@ def _are_filled(table: Table, columns: list[int], tags: Sequence[str]) -> bool:
     """Return whether the gold columns hold tags, rather than placeholders for them."""
     if not columns or not set(columns) <= set(table.sound):
         return False
-    counts = Column.side_by_side([table.columns[at] for at in columns]).counts()
-    blanks = [tag for tag in counts if set(tag.split("+")) <= BLANKS]
-    unknown = sum(counts[tag] for tag in blanks if tag not in tags)
-    return len(blanks) < len(counts) and 10 * unknown <= table.tokens
+    gold = table.tags(columns)
+    blanks = {tag for tag in gold.values if set(tag.split("+")) <= BLANKS}
+    return len(blanks) < len(gold.values) and 10 * gold.count(blanks.difference(tags)) <= table.tokens
 
 
 def _hides(table: Table, gold: Column, predicted: Column) -> bool:

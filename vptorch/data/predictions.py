@@ -10,12 +10,10 @@ from vptorch.data.contents import INTEGER, are_chunk_tags, are_integers, are_spa
 from vptorch.data.dialect import CONLLU_NAMES, starts_document
 from vptorch.data.formats.conllu import with_predictions
 from vptorch.data.formats.sheets import unguarded
-from vptorch.data.table import Key, Table
+from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Key, Table
 from vptorch.data.text import Column
 from vptorch.errors import InputError
 
-#: `predict` adds these columns where the gold tags could not be found, or scored, without them.
-GOLD_COPY, PREDICTED_NAME = "gold_copy", "predicted_name"
 NO_GOLD = "?"  # fills the copy where a file has no gold tags, but a column that would be taken for them
 FEW_TOKENS = 20  # so few may all be tagged wrongly
 
@@ -36,12 +34,8 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
         )
     if len(table.columns) < 2:
         raise InputError(f"{table.locate()}: found one column, but a gold and a predicted tag are needed")
-    if table.dialect.format == "csv" and not table.dialect.lists:
-        added = [at for at, name in enumerate(table.names) if name in (GOLD_COPY, PREDICTED_NAME)]
-        if not table.names:
-            added = list(range(len(table.columns)))
-        columns = [unguarded(column) if at in added else column for at, column in enumerate(table.columns)]
-        table = replace(table, columns=columns)
+    if table.dialect.format == "csv" and not table.names:  # with names, the reader knows which columns were added
+        table = replace(table, columns=list(map(unguarded, table.columns)))
     tokens = _without_documents(table)
     predicted = table.index(_predicted(tokens))
     named = _named(tokens, predicted)
@@ -49,15 +43,10 @@ def scored_columns(table: Table, gold: Key | None = None) -> tuple[Column | None
         at = table.index(gold)
         if named is not None and not are_integers(tokens.columns[at].values):
             predicted = named
-    elif predicted == 0 or named == 0:
-        raise InputError(f"{table.source}: no column comes before the predictions; name the gold one with --gold")
     else:
         if named is not None:
             predicted = named
-        own = replace(tokens, columns=tokens.columns[:predicted], names=tokens.names[:predicted])
-        if (found := usual_gold(own, tokens.columns[predicted])) is None:
-            raise InputError(_no_gold(own, tokens.columns[predicted]))
-        at = table.index(found)
+        at = table.index(_gold_before(tokens, predicted))
     wordless = table.dialect.format == "crfsuite" or table.words == predicted
     words = table.words if table.words != at or at + 1 == predicted else at + 1
     return None if wordless else table.columns[words], table.columns[at], table.columns[predicted]
@@ -127,7 +116,7 @@ def _related(column: Column, predicted: Column) -> bool:
 
 
 def _default_gold(table: Table) -> int | None:
-    if table.dialect.format == "crfsuite" and not table.names:
+    if table.dialect.format == "crfsuite":
         return 0
     for name in (GOLD_COPY, "gold"):
         if name in table.names:
@@ -161,7 +150,7 @@ def usual_gold(table: Table, predicted: Column) -> int | None:
         return default if agreement[default] == max(agreement.values()) else None
     if rivals or default is None:
         return rivals[0] if len(rivals) == 1 else None
-    if table.names and table.names[default] == "gold":
+    if table.name(default) == "gold":
         return default
     few = last > 0 and len(predicted.codes) < FEW_TOKENS
     return default if few and _are_alike(table.columns[default].values, predicted.values) else None
@@ -181,12 +170,19 @@ def _ends_in_copy(table: Table) -> bool:
     return any(one.values == last.values and np.array_equal(one.codes, last.codes) for one in others)
 
 
-def _no_gold(table: Table, predicted: Column) -> str:
-    """Return the error message for a table in which no column is surely the gold one."""
+def _gold_before(table: Table, column: int) -> int:
+    """Return the gold column for the predictions in `column`, if there is no doubt about it."""
+    if column == 0:
+        raise InputError(f"{table.source}: no column comes before the predictions; name the gold one with --gold")
+    predicted, table = table.columns[column], replace(table, columns=table.columns[:column], names=table.names[:column])
+    if (gold := usual_gold(table, predicted)) is not None:
+        return gold
     if table.columns[-1].values != [NO_GOLD] and (rivals := rival_columns(table, predicted)):
         keys = [str(table.key(at)) for at in rivals]
-        return f"{table.source}: the gold tags may be in column {' or '.join(keys)}; name it, as in --gold {keys[0]}"
-    return (
+        raise InputError(
+            f"{table.source}: the gold tags may be in column {' or '.join(keys)}; name it, as in --gold {keys[0]}"
+        )
+    raise InputError(
         f"{table.source}: no column holds tags like the predicted ones, such as {predicted.values[0]!r}. If the file "
         "has gold tags, name their column with --gold"
     )

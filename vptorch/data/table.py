@@ -20,6 +20,8 @@ from vptorch.errors import InputError
 Key = int | str
 #: The Hub's names for the CoNLL columns also serve files without names, so that one config reads both.
 CONLL_NAMES = {"tokens": 0, "pos_tags": 1, "chunk_tags": 2, "ner_tags": -1}
+#: `predict` adds these columns where the gold tags could not be found, or scored, without them.
+GOLD_COPY, PREDICTED_NAME = "gold_copy", "predicted_name"
 TAG_LISTS = ("ner_tags", "tags", "labels", "chunk_tags", "upos", "pos_tags")  # in order of preference
 
 
@@ -111,10 +113,18 @@ class Table:
         if len(self.columns) != len(other.columns) or sorted(own) != sorted(wanted):
             shapes = (f"{odd.locate()} has {list(odd.names) or len(odd.columns)} columns" for odd in (self, other))
             raise InputError(", but ".join(shapes))
-        return self if own == wanted else self._picked([own.index(name) for name in wanted])
+        if own == wanted:
+            return self
+        order = list(map(own.index, wanted))
+        return replace(self, columns=[self.columns[at] for at in order], names=[self.names[at] for at in order])
 
-    def _picked(self, columns: list[int]) -> Table:
-        return replace(self, columns=[self.columns[at] for at in columns], names=[self.names[at] for at in columns])
+    def name(self, column: int) -> str:
+        """Return a column's name, or "" if the table has no names."""
+        return self.names[column] if self.names else ""
+
+    def tags(self, label: Sequence[int]) -> Column:
+        """Return the tags in a label's column, or in those that it joins."""
+        return Column.side_by_side([self.columns[at] for at in label])
 
     def find(self, key: Key) -> int | None:
         """Return the column with that name or index, if there is one."""
@@ -137,7 +147,7 @@ class Table:
         if (number := self.find(key)) is None:
             known = ", ".join(self.names) or f"0 to {len(self.columns) - 1}"
             raise InputError(f"{self.locate()}: there is no column {key}; the columns are {known}")
-        if self.names and self.names[number] in self.faults:
+        if number not in self.sound:
             raise InputError(self.faults[self.names[number]])
         return number
 
@@ -148,7 +158,7 @@ class Table:
     @cached_property
     def sound(self) -> list[int]:
         """The columns without a fault."""
-        return [at for at in range(len(self.columns)) if not (self.names and self.names[at] in self.faults)]
+        return [at for at in range(len(self.columns)) if self.name(at) not in self.faults]
 
     @cached_property
     def words(self) -> int:
@@ -157,8 +167,6 @@ class Table:
 
     def default_label(self, inputs: Sequence[int] = ()) -> int | None:
         """Return the label column by its name or place; None for records with several lists, but no usual one."""
-        if self.attributes is not None:
-            return 0
         others = {name.lower(): at for at, name in enumerate(self.names) if at != self.words and at not in inputs}
         if self.by_name:
             preferred = list(others) if len(others) == 1 else TAG_LISTS

@@ -1,8 +1,9 @@
 """A token a line and an empty line after each sentence: column files, and the lines of CoNLL-U and CRFsuite's files."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,8 @@ class Lines:
     Attributes:
         tokens: The line of each token.
         others: Rows that are no tokens, and the cell that they get in an added column; None for its name.
-        uneven: Rows with further cells, or with empty ones at their end, which must stay.
+        uneven: Rows of a column file with further cells, or with empty ones at their end, which must stay.
+        surplus: For rows of a sheet, the number of empty cells after the last column, which must go.
         declarations: CRFsuite's lines that start with `@weight`.
     """
 
@@ -34,7 +36,14 @@ class Lines:
     tokens: NDArray = field(default_factory=lambda: np.zeros(0, np.int64))
     others: dict[int, str | None] = field(default_factory=dict)
     uneven: set[int] = field(default_factory=set)
+    surplus: dict[int, int] = field(default_factory=dict)
     declarations: list[int] = field(default_factory=list)
+
+    def cells_by_row(self, columns: Mapping[str, Iterable[Any]]) -> Iterator[tuple[int, Sequence[Any]]]:
+        """Yield each row, and the cells that it gets from columns with a cell per token."""
+        yield from zip(self.tokens.tolist(), zip(*columns.values(), strict=True), strict=True)
+        for row, cell in self.others.items():
+            yield row, [cell or name for name in columns]
 
 
 def read_columns(lines: Iterable[str], name: str, dialect: Dialect, documents: bool = False) -> Iterator[Page]:
@@ -61,7 +70,7 @@ def read_rows(
 
     def finished() -> tuple[Table, Lines]:
         places, picks = np.array(numbers, np.int64), np.array(codes, np.int64)
-        columns = [Column.of(cells[column::width]).picked(picks) for column in range(width if cells else 0)]
+        columns = [Column.of(cells[column::width]).picked(picks) for column in range(width)]
         page.tokens = places - page.first
         return Table(columns, np.array(offsets), Places({0: name}, places), dialect, names), page
 
@@ -83,33 +92,34 @@ def read_rows(
                 page, cells, numbers, offsets, known, codes = Lines(number + 1), [], [], [0], {}, []
                 kept = page.text
             continue
+        at = number - page.first
         if number <= header:
             if number == header and names:
-                page.others[number - page.first] = None
+                page.others[at] = None
             continue
         document = False
         if line[0] in "#-@":
             if line[0] == "#" and (conllu or dialect.is_comment(line, len(numbers) == offsets[-1])):
                 continue
             if crfsuite and line.startswith("@weight:"):
-                page.declarations.append(number - page.first)
+                page.declarations.append(at)
                 continue
             document = starts_document(line)
             if document:
                 end_sentence()
-                page.others[number - page.first] = "O"
+                page.others[at] = "O"
                 if not documents or len(split(line)) != width:
                     continue
         row = split(line)
         if len(row) != width:
             row = _uneven_row(raw, f"{name}, line {number}", dialect, width)[:width]
-            page.uneven.add(number - page.first)
+            page.uneven.add(at)
         if names and header and row == names:  # files that were joined, each with its header
             end_sentence()
-            page.others[number - page.first] = None
+            page.others[at] = None
             continue
         if multiwords and not row[0].isdecimal() and (conllu or row[0][:1].isdecimal()):  # a range or an empty node
-            page.others[number - page.first] = "_"
+            page.others[at] = "_"
             continue
         codes.append(len(cells) // width)
         cells += row
@@ -117,7 +127,7 @@ def read_rows(
         if document:
             end_sentence()
             continue
-        if not page.uneven or number - page.first not in page.uneven:
+        if at not in page.uneven:
             known[raw] = codes[-1]
         if number % CHECK_EVERY == 0 and len(numbers) - offsets[-1] > MAX_SENTENCE_LENGTH:
             raise long_sentence(f"{name}, line {numbers[offsets[-1]]}")
@@ -145,14 +155,8 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
 
 def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
     """Return the lines, with the added columns after their own."""
-    lines, added, uneven = list(page.text), additions.columns, page.uneven
-    values = set().union(*added.values())
-    separator = "\t" if any(" " in str(value) for value in values) else dialect.delimiter
-    columns: list[Iterable[str]] = list(added.values())
-    if not all(isinstance(value, str) for value in values):
-        columns = [map(str, column) for column in columns]
-    for row, cells in zip(page.tokens.tolist(), zip(*columns, strict=True), strict=True):
-        lines[row] = with_cells(lines[row], separator, cells, row not in uneven)
-    for row, cell in page.others.items():
-        lines[row] = with_cells(lines[row], separator, [cell or name for name in added])
+    lines, added = list(page.text), additions.columns
+    separator = "\t" if any(" " in str(value) for value in set().union(*added.values())) else dialect.delimiter
+    for row, cells in page.cells_by_row({name: map(str, column) for name, column in added.items()}):
+        lines[row] = with_cells(lines[row], separator, cells, row not in page.uneven)
     return "".join(lines)

@@ -8,13 +8,13 @@ from functools import partial
 from vptorch.data.dialect import CONLLU_NAMES, Dialect
 from vptorch.data.files import with_cells
 from vptorch.data.formats.columns import Lines, read_rows, write_columns
-from vptorch.data.table import Additions, Page, Table
+from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Additions, Page, Table
 from vptorch.data.text import Column
 
 MISC = CONLLU_NAMES.index("misc")
 #: In a value of MISC, as Universal Dependencies writes `SpacesAfter`.
 _ESCAPES = {"\\": "\\\\", "|": "\\p"}
-_OWN_NOTE = re.compile(r"\|(Gold_?[A-Z]\w+|Predicted(_Name)?|Margin|Span|(Best|Score)\d+)=[^|]*")
+_OWN_NOTE = re.compile(r"\|(Gold_?[A-Z]\w+|Predicted(_Name)?|Margin|Probability|Span|(Best|Score)\d+)=[^|]*")
 _UNESCAPES = {escape: letter for letter, escape in _ESCAPES.items()}
 
 
@@ -40,11 +40,11 @@ def _write(page: Lines, _: Dialect, additions: Additions) -> str:
     lines, layout, added = list(page.text), additions.layout, dict(additions.columns)
     names = [str(name).lower() for name in layout.label]
     replaced: list[dict[int, str]] = [{}] * len(page.tokens)  # for each token, the new cell of each field
-    if set(names) <= set(CONLLU_NAMES[2:]) and "predicted_name" not in added:
+    if set(names) <= set(CONLLU_NAMES[2:]) and PREDICTED_NAME not in added:
         fields, tags = list(map(CONLLU_NAMES.index, names)), Column.of(added.pop("predicted"))
         by_tag = [dict(zip(fields, layout.cells_of(str(tag)), strict=False)) for tag in tags.values]
         replaced = Column(by_tag, tags.codes).cells()
-        added.pop("gold_copy", None)
+        added.pop(GOLD_COPY, None)
     for token, row in enumerate(page.tokens.tolist()):
         body = lines[row].rstrip("\r\n")
         cells = body.split("\t")
@@ -93,7 +93,7 @@ def with_predictions(table: Table) -> Table:
         columns[name] = Column.of([cell if gold is None else gold for gold, cell in pairs])
     if fields and not added:
         added = {
-            "gold_copy": Column.side_by_side([columns[name] for name in fields]),
+            GOLD_COPY: Column.side_by_side([columns[name] for name in fields]),
             "predicted": Column.side_by_side(predicted),
         }
     columns |= {name: column.renamed(value or "_" for value in column.values) for name, column in added.items()}

@@ -17,12 +17,12 @@ from vptorch.errors import InputError
 
 def read_json(lines: Iterable[str], head: list[str], source: str) -> Iterator[Page]:
     """Yield pages of JSON Lines if the first of the `head` lines is a sentence, and else the whole file as one."""
+    line, *more = list(filter(str.strip, head)) or ["{}"]
     try:
-        first = json.loads(next((line for line in head if line.strip()), "{}"))
+        first = json.loads(line)
     except (ValueError, RecursionError):
         first = None
-    alone = sum(bool(line.strip()) for line in head) == 1
-    if isinstance(first, dict) and (not alone or _rows_of(first) == [first]) and not _is_token(first):
+    if isinstance(first, dict) and (more or _rows_of(first) == [first]) and not _is_token(first):
         yield from records.read_json_lines(lines, source)
         return
     values = list(_values("".join(lines), source))

@@ -7,9 +7,8 @@ import ast
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -18,9 +17,10 @@ import numpy as np
 
 from vptorch.data import formats
 from vptorch.data.dialect import Dialect, split_quoted, split_spaces, starts_document
+from vptorch.data.formats.columns import Lines
 from vptorch.data.formats.records import table_of, unnamed_columns
 from vptorch.data.packing import unpacked
-from vptorch.data.table import Additions, Page, Table
+from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Additions, Page, Table
 from vptorch.data.text import MAX_SENTENCE_LENGTH, Column, Places, long_sentence
 from vptorch.errors import InputError
 
@@ -31,17 +31,6 @@ _OPEN_QUOTE = re.compile(r"""(^|\t)"([^"\t]|"")+($|\t([^"]|"")*[^"\t]"(\t|$))"""
 _ITEM = re.compile(r"""\s*(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?)\)?\s*,?""", re.DOTALL)
 
 
-@dataclass
-class _Rows:
-    """A page as the file has it. The other fields index `text`, at the line on which a row ends."""
-
-    text: list[str] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)
-    headers: list[int] = field(default_factory=list)
-    documents: list[int] = field(default_factory=list)
-    surplus: dict[int, int] = field(default_factory=dict)  # the empty cells after the last column
-
-
 def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the line on which each row ends, and its cells."""
     number = 0
@@ -49,7 +38,7 @@ def split_rows(lines: Iterator[str], delimiter: str) -> Iterator[tuple[int, list
         number += 1
         line = raw.rstrip("\r\n")
         if delimiter == " ":
-            cells = split_spaces(line.rstrip(" \t")) if line.strip(" \t") else []
+            cells = split_spaces(line.rstrip(" \t"))
         elif '"' not in line:
             cells = line.split(delimiter)
         elif delimiter == "\t" and not quotes_delimiter(line):
@@ -71,8 +60,8 @@ def quotes_delimiter(line: str) -> bool:
 def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Page]:
     """Yield a sheet's pages. An empty id continues the sentence. Without ids, an empty row ends it."""
     width, ids, counter, names = dialect.width, dialect.ids, dialect.counter, list(dialect.names)
-    # The page so far: its first line, and the cells, line numbers and sentence offsets of its tokens.
-    page, first, cells, numbers, offsets = _Rows(), 1, list[str](), list[int](), [0]
+    # The page so far: its lines, and the cells, line numbers and sentence offsets of its tokens.
+    page, cells, numbers, offsets = Lines(1), list[str](), list[int](), [0]
     pending: list[str] = []  # the lines of the row in hand
     current_ids, first_count = [""] * len(ids), None
     page_rows = max(formats.PAGE_TOKENS // 20, 1) if dialect.lists else formats.PAGE_TOKENS
@@ -83,12 +72,13 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
             yield line
 
     def finished() -> Page:
-        page.rows = [number - first for number in numbers]
-        columns = [cells[column::width] for column in range(width if cells else 0)]
+        places = np.array(numbers, np.int64)
+        page.tokens = places - page.first
+        columns = [cells[column::width] for column in range(width)]
         if dialect.lists:
             table = _sentence_table(columns, numbers, name, dialect)
         else:
-            table = _token_table(columns, numbers, offsets, name, dialect)
+            table = _token_table(columns, offsets, Places({0: name}, places), dialect)
         return Page(table, partial(_write, page, table))
 
     number = 0
@@ -116,15 +106,15 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
                 offsets.append(len(numbers))
                 if len(page.text) >= page_rows:
                     yield finished()
-                    page, first, cells, numbers, offsets = _Rows(), number + 1 - len(pending), [], [], [0]
+                    page, cells, numbers, offsets = Lines(number + 1 - len(pending)), [], [], [0]
             page.text += pending
             pending.clear()
             if len(row) > width and (token or header):
-                page.surplus[number - first] = len(row) - width
+                page.surplus[number - page.first] = len(row) - width
             if header:
-                page.headers.append(number - first)
+                page.others[number - page.first] = None
             elif not token and row and starts_document(row[0]):
-                page.documents.append(number - first)
+                page.others[number - page.first] = "O"
             elif token:
                 cells += row[:width]
                 numbers.append(number)
@@ -137,19 +127,20 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
     yield finished()
 
 
-def _token_table(cells: list[list[str]], numbers: list[int], offsets: list[int], name: str, dialect: Dialect) -> Table:
+def _token_table(cells: list[list[str]], offsets: list[int], places: Places, dialect: Dialect) -> Table:
     columns = [Column.of(column) for at, column in enumerate(cells) if at not in dialect.hidden]
     names = [title for at, title in enumerate(dialect.names) if at not in dialect.hidden]
-    if columns and "predicted" in names:
-        columns[names.index("predicted")] = unguarded(columns[names.index("predicted")])
-    return Table(columns, np.array(offsets), Places({0: name}, np.array(numbers, np.int64)), dialect, names)
+    for at, title in enumerate(names):
+        if title in (GOLD_COPY, PREDICTED_NAME, "predicted"):
+            columns[at] = unguarded(columns[at])
+    return Table(columns, np.array(offsets), places, dialect, names)
 
 
 def _sentence_table(cells: list[list[str]], numbers: list[int], name: str, dialect: Dialect) -> Table:
     names = [dialect.names[at] for at in dialect.lists] if dialect.names else unnamed_columns(len(dialect.lists))
     records: list[dict[str, Any]] = [{} for _ in numbers]
     for title, (at, style) in zip(names, dialect.lists.items(), strict=True):
-        for record, number, cell in zip(records, numbers, cells[at] if cells else (), strict=True):
+        for record, number, cell in zip(records, numbers, cells[at], strict=True):
             record[title] = split_spaces(_unguard(cell)) if style == "spaces" else parse_list(cell)
             if record[title] is None:
                 cause = ", since it was cut short with '...'" if " ... " in cell else ""
@@ -191,17 +182,14 @@ def _cell_writer(delimiter: str) -> Callable[[object], str]:
     return written
 
 
-def _write(page: _Rows, table: Table, additions: Additions) -> str:
+def _write(page: Lines, table: Table, additions: Additions) -> str:
     """Return the lines, with the added columns after their own. A sentence's cell is written as its words are."""
     lines, delimiter, added = list(page.text), table.dialect.delimiter, additions.columns
-    columns: Iterable[Sequence[Any]] = added.values()
     if styles := table.dialect.lists:
         join = repr if "brackets" in styles.values() else lambda cells: " ".join(map(str, cells))
-        columns = [list(map(join, unpacked(column, table.offsets))) for column in added.values()]
-    rows: Mapping[int, Sequence[Any]] = dict(zip(page.rows, zip(*columns, strict=True), strict=True))
+        added = {name: list(map(join, unpacked(column, table.offsets))) for name, column in added.items()}
     written = _cell_writer(delimiter)
-    others = dict.fromkeys(page.headers, tuple(added)) | dict.fromkeys(page.documents, ("O",) * len(added))
-    for row, cells in chain(rows.items(), others.items()):
+    for row, cells in page.cells_by_row(added):
         body = lines[row].rstrip("\r\n")
         end = lines[row][len(body) :] or "\n"
         own = body.rsplit(delimiter, page.surplus.get(row, 0))[0]

@@ -10,9 +10,8 @@ from vptorch.data.choosing import named_tags
 from vptorch.data.files import Source
 from vptorch.data.formats.records import json_line
 from vptorch.data.plan import Plan
-from vptorch.data.predictions import GOLD_COPY, PREDICTED_NAME
 from vptorch.data.reading import Reader
-from vptorch.data.table import Additions, Page, Table
+from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Additions, Page, Table
 from vptorch.data.text import UNKNOWN, Text
 from vptorch.errors import InputError
 from vptorch.problems.base import PredictOptions
