@@ -17,7 +17,7 @@ def is_reused(monkeypatch):
 
     def is_reused(config, overrides):
         notes = []
-        runs.run_all(runs.Plan({"one": [config]}, [0]), overrides, Path("comparison"), notes.append)
+        runs.run_all(runs.Comparison({"one": [config]}, [0]), overrides, Path("comparison"), notes.append)
         return "done before" in notes[-1]
 
     monkeypatch.setattr(subprocess, "run", trial_process)
@@ -36,7 +36,11 @@ def test_a_changed_file_is_trained_on_anew(is_reused, name, in_config):
 def test_a_data_section_may_be_empty_but_is_a_mapping():
     Path("base.yaml").write_text("data:\nmodel: {margin: 2}")
     Path("plan.yaml").write_text("systems:\n  one:\n    config: base.yaml\n    data:\n")
-    assert runs.read_plan("plan.yaml", None, str).systems["one"][1:] == [{"data": {}, "model": {"margin": 2}}, {}, {}]
+    assert runs.read_comparison("plan.yaml", None, str).systems["one"][1:] == [
+        {"data": {}, "model": {"margin": 2}},
+        {},
+        {},
+    ]
     Path("plan.yaml").write_text("systems: {one: {data: 3}}")
     with pytest.raises(InputError, match="data must be a mapping"):
-        runs.read_plan("plan.yaml", None, str)
+        runs.read_comparison("plan.yaml", None, str)

@@ -22,12 +22,13 @@ def main(arguments: list[str]) -> None:
     options, overrides = parser.parse_known_args(arguments)  # --data and --trainer options go to every system
 
     from vptorch.comparison.report import html_report, summary_rows
-    from vptorch.comparison.runs import read_plan, run_all
+    from vptorch.comparison.runs import read_comparison, run_all
     from vptorch.comparison.summary import summarise
     from vptorch.data.writing import replace_file
 
-    plan, folder = read_plan(config_path(options.config), options.seeds, config_path), Path(options.output)
-    results = summarise(run_all(plan, overrides, folder, lambda note: print(note, file=sys.stderr, flush=True)))
+    comparison = read_comparison(config_path(options.config), options.seeds, config_path)
+    folder = Path(options.output)
+    results = summarise(run_all(comparison, overrides, folder, lambda note: print(note, file=sys.stderr, flush=True)))
     replace_file(folder / "results.json", json.dumps(results, ensure_ascii=False, indent=1).encode())
     replace_file(folder / "report.html", html_report(results).encode())
     print(table(summary_rows(results)), f"\nreport: {folder / 'report.html'}", sep="\n")

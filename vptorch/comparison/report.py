@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from html import escape
+from itertools import cycle
 from typing import Any
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#8c564b")
@@ -58,9 +59,10 @@ def _table(rows: list[list[str]]) -> str:
 
 def _plot(results: dict[str, Any]) -> str:
     """Return an SVG plot of validation scores against the logarithm of training time, with a line per run."""
+    coloured = list(zip(results["systems"], cycle(COLOURS)))
     curves = [
-        (number, [(math.log10(max(seconds, 1e-3)), 100 * score) for seconds, score in run["curve"]])
-        for number, system in enumerate(results["systems"])
+        (colour, [(math.log10(max(seconds, 1e-3)), 100 * score) for seconds, score in run["curve"]])
+        for system, colour in coloured
         for run in system["runs"]
         if run["curve"]
     ]
@@ -87,14 +89,13 @@ def _plot(results: dict[str, Any]) -> str:
     for score in (bottom + step * line for line in range(round((top - bottom) / step) + 1)):
         parts.append(f'<path d="M60 {y(score)}H660" stroke="#e4e4e4"/>')
         parts.append(f'<text x="52" y="{y(score) + 4}" text-anchor="end">{score:g}</text>')
-    for number, curve in curves:
-        colour, points = COLOURS[number % len(COLOURS)], " ".join(f"{x(time)},{y(score)}" for time, score in curve)
+    for colour, curve in curves:
+        points = " ".join(f"{x(time)},{y(score)}" for time, score in curve)
         parts.append(
             f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.6" clip-path="url(#plot)"/>'
         )
         parts.append(f'<circle cx="{x(curve[-1][0])}" cy="{y(curve[-1][1])}" r="3" fill="{colour}"/>')
-    for number, system in enumerate(results["systems"]):
-        colour = COLOURS[number % len(COLOURS)]
+    for number, (system, colour) in enumerate(coloured):
         parts.append(
             f'<text x="680" y="{32 + 22 * number}"><tspan fill="{colour}">■</tspan> {escape(system["name"])}</text>'
         )

@@ -22,8 +22,8 @@ TRAINER = {"logger": False, "enable_checkpointing": False, "enable_progress_bar"
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Each system is a list of `vptorch fit` configs, of which the later ones win."""
+class Comparison:
+    """What is to be run. Each system is a list of `vptorch fit` configs, of which the later ones win."""
 
     systems: dict[str, list[dict[str, Any]]]
     seeds: list[int]
@@ -47,8 +47,8 @@ def _take_data(config: dict[str, Any], path: str) -> dict[str, Any]:
     return data
 
 
-def read_plan(path: str, seeds: list[int] | None, locate: Callable[[str], str]) -> Plan:
-    """Return the plan in a YAML file. `locate` finds the file that a system names as its `config`.
+def read_comparison(path: str, seeds: list[int] | None, locate: Callable[[str], str]) -> Comparison:
+    """Return the comparison in a YAML file. `locate` finds the file that a system names as its `config`.
 
     That gives the system's learner, model and trainer; the data is the comparison's, the same for all.
     """
@@ -59,7 +59,7 @@ def read_plan(path: str, seeds: list[int] | None, locate: Callable[[str], str]) 
     seeds = seeds or listed
     if not seeds or not isinstance(seeds, list) or not all(isinstance(seed, int) for seed in seeds):
         raise InputError(f"{path}: seeds must be a list of whole numbers, got {seeds!r}")
-    plans = {}
+    configs = {}
     for name, system in systems.items():
         own = dict(system or {})
         base = _read_yaml(locate(str(own.pop("config")))) if "config" in own else {}
@@ -68,8 +68,8 @@ def read_plan(path: str, seeds: list[int] | None, locate: Callable[[str], str]) 
             own["data"] = data
         if set(data) - {"batch_size", "inputs"}:
             raise InputError(f"{path}: systems share their data, so {name!r} may set only batch_size and inputs there")
-        plans[str(name)] = [{"trainer": TRAINER}, base, config, own]
-    return Plan(plans, list(dict.fromkeys(seeds)))
+        configs[str(name)] = [{"trainer": TRAINER}, base, config, own]
+    return Comparison(configs, list(dict.fromkeys(seeds)))
 
 
 def _software() -> str:
@@ -102,16 +102,16 @@ def _identity(arguments: list[str], settings: list[Any], software: str) -> str:
 
 
 def run_all(
-    plan: Plan, overrides: list[str], folder: Path, tell: Callable[[str], None]
+    comparison: Comparison, overrides: list[str], folder: Path, tell: Callable[[str], None]
 ) -> dict[str, list[dict[str, Any]]]:
     """Return each system's results, run a seed at a time. A run that the folder holds already is not repeated."""
-    results: dict[str, list[dict[str, Any]]] = {name: [] for name in plan.systems}
-    jobs = [(seed, name) for seed in plan.seeds for name in plan.systems]
+    results: dict[str, list[dict[str, Any]]] = {name: [] for name in comparison.systems}
+    jobs = [(seed, name) for seed in comparison.seeds for name in comparison.systems]
     software = _software()
     for number, (seed, name) in enumerate(jobs, 1):
-        arguments = [f"--config={json.dumps(config)}" for config in plan.systems[name] if config]
+        arguments = [f"--config={json.dumps(config)}" for config in comparison.systems[name] if config]
         arguments += [*overrides, f"--model.seed={seed}"]
-        identity = _identity(arguments, [plan.systems[name], overrides], software)
+        identity = _identity(arguments, [comparison.systems[name], overrides], software)
         run_folder = folder / "runs" / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)[:40]}-{seed}-{identity}"
         heading, began = f"[{number}/{len(jobs)}] {name}, seed {seed}", time.perf_counter()
         if (run_folder / "run.json").exists():

@@ -1,11 +1,10 @@
 """Hugging Face data sets, from the Hub or from a folder."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vptorch.data.table import Key
 from vptorch.errors import InputError
 
 #: These hold loading scripts, which `datasets` no longer runs; their Parquet conversions load.
@@ -50,11 +49,3 @@ def _load(dataset: str, options: dict[str, Any]) -> Any:
     finally:
         if bars:
             datasets.enable_progress_bars()
-
-
-def column_name(key: Key, names: Sequence[str], source: str) -> str:
-    if key in names:
-        return str(key)
-    if isinstance(key, int) and -len(names) <= key < len(names):
-        return names[key]
-    raise InputError(f"{source} has no column {key!r}; its columns are {', '.join(names)}")

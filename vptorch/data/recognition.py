@@ -1,11 +1,10 @@
 """Finding the scheme of a corpus's span tags, and refusing tags that would come back as others."""
 
 from collections.abc import Callable, Iterable
-from operator import itemgetter
 
 from numpy.typing import NDArray
 
-from vptorch.data.spans import POSITIONS, Position, letters_of, misfits, spell_tag, split_tag
+from vptorch.data.spans import POSITIONS, Position, closest_scheme, letters_of, spell_tag, split_tag
 from vptorch.data.text import Column
 from vptorch.errors import InputError
 
@@ -37,7 +36,7 @@ def recognised_scheme(
     if known and (known != "IO" or set(letters.values()) <= {"I"}):  # IO may be a sample of another scheme
         scheme, faults = known, 0
     else:
-        scheme, faults = min(misfits(corpus).items(), key=itemgetter(1))
+        scheme, faults = closest_scheme(corpus)
     for tag, letter in letters.items():
         if letter not in letters_of(scheme):
             cause = f"the model's scheme is {scheme}" if known else f"the other tags are {scheme}. {REWRITE}"

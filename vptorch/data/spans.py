@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -227,15 +228,15 @@ class SpanReader:
         return Spans(spans.starts & proper & proper[spans.last_tokens()], spans.ends, spans.kinds)
 
 
-def misfits(corpus: Iterable[tuple[Column, NDArray]]) -> dict[str, int]:
-    """Return, for each scheme, how many letters and moves it forbids in tags, which come in pieces with offsets.
+def closest_scheme(corpus: Iterable[tuple[Column, NDArray]]) -> tuple[str, int]:
+    """Return the scheme that fits span tags best, and how many of their letters and moves it forbids.
 
-    A move to or from an unknown tag is no evidence.
+    The tags come in pieces, with their sentence offsets. A move to or from an unknown tag is no evidence.
     """
     counts = dict.fromkeys(SCHEMES, 0)
     for tags, offsets in corpus:
-        reader, size = SpanReader(tags.values), len(tags.values)
-        spelling, borders = spelling_of(tags.values), boundaries(offsets, len(tags.codes))
+        spelling, size = spelling_of(tags.values), len(tags.values)
+        reader, borders = SpanReader(tags.values, spelling), boundaries(offsets, len(tags.codes))
         letters = [(split_tag(tag, spelling) or ("O", ""))[0] for tag in tags.values]
         known = np.array([tag != UNKNOWN for tag in tags.values], bool)
         pairs = (np.roll(tags.codes, 1) * size + tags.codes)[~borders[:-1]]
@@ -247,13 +248,7 @@ def misfits(corpus: Iterable[tuple[Column, NDArray]]) -> dict[str, int]:
             foreign = np.array([letter not in "O" + letters_of(scheme) for letter in letters], bool)
             faults = moves[~follow & known[:, None] & known], uses[foreign], firsts[~opens], lasts[~closes]
             counts[scheme] += sum(int(fault.sum()) for fault in faults)
-    return counts
-
-
-def scheme_of(corpus: Iterable[tuple[Column, NDArray]]) -> str:
-    """Return the scheme that fits span tags best. They come in pieces, with their sentence offsets."""
-    counts = misfits(corpus)
-    return min(counts, key=counts.__getitem__)
+    return min(counts.items(), key=itemgetter(1))
 
 
 def legal_moves(reader: SpanReader, scheme: str) -> tuple[NDArray, NDArray, NDArray]:

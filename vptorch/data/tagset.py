@@ -78,32 +78,30 @@ class Tagset:
         for text in texts:
             found.update(_tags(text).values)
             _check_count(text, len(found))
-        if not found - {UNKNOWN}:
-            raise InputError("no token has a tag")
         seen = new = sorted(found - {UNKNOWN})
+        if not seen:
+            raise InputError("no token has a tag")
+        outside, known = UNKNOWN in found, None
         if previous is not None:
-            seen = sorted({*previous.seen, *previous.respelled(new)})
-            new = sorted(set(previous.respelled(new)) - set(previous.labels))
-        if scheme == "plain" or (previous is not None and previous.scheme == "plain"):
+            tags = set(previous.respelled(seen))
+            seen, new = sorted(tags.union(previous.seen)), sorted(tags.difference(previous.labels))
+            known, inner, outside = previous.scheme, previous.inner, outside or previous.outside
+        if "plain" in (scheme, known):
             return cls("plain", "plain", seen)
         locate = partial(_locate, texts)
         check_flat(new, locate)
-        if scheme == "auto" and previous is None and not mark_spans(seen):
+        if scheme == "auto" and known is None and not mark_spans(seen):
             return cls("plain", "plain", seen)
         spelling = previous.spelling if previous else spelling_of(seen, scheme)
         check_spelling(new, spelling, locate)
         if scheme == "auto":
-            corpus = ((_tags(text), text.offsets) for text in texts)
-            scheme = recognised_scheme(corpus, new, spelling, previous.scheme if previous else None, locate)
-        elif previous is not None:
-            scheme = previous.scheme
+            scheme = recognised_scheme(((_tags(text), text.offsets) for text in texts), new, spelling, known, locate)
+        elif known is not None:
+            scheme = known
         reader = SpanReader(seen, spelling)
-        if previous is not None:
-            inner = previous.inner
-        elif inner == "auto":
+        if inner == "auto":
             inner = "BIOES" if len(reader.types) <= FEW_TYPES else "IOB2"
-        outside = UNKNOWN in found or bool((reader.kinds < 0).any()) or (previous is not None and previous.outside)
-        return cls(scheme, inner, seen, outside, spelling)
+        return cls(scheme, inner, seen, outside or -1 in reader.kinds, spelling)
 
     def _tags_of(self, scheme: str) -> list[tuple[str, str]]:
         """Return the letter and type of every tag that a scheme can write."""
@@ -144,7 +142,8 @@ class Tagset:
 
     def _numbered(self, text: Text) -> NDArray:
         """Return each token's index in `labels`, or −1 where its tag is unknown."""
-        tags = _tags(text).renamed(self.respelled(_tags(text).values))
+        tags = _tags(text)
+        tags = tags.renamed(self.respelled(tags.values))
         if strange := set(tags.values) - {*self.labels, UNKNOWN}:
             raise InputError(f"{text.locate(tags.first(min(strange)))}: the model has no tag {min(strange)!r}")
         return tags.numbered(self.labels)
@@ -276,10 +275,10 @@ def _locate(texts: Iterable[Text], tag: str) -> str:
 
 
 def _check_count(text: Text, count: int) -> None:
-    words = len(text.columns[0].values) if text.columns else MAX_TAGS
-    if count > MAX_TAGS or len(_tags(text).values) > max(words, MANY_TAGS):
+    words, tags = len(text.columns[0].values) if text.columns else MAX_TAGS, _tags(text).values
+    if count > MAX_TAGS or len(tags) > max(words, MANY_TAGS):
         cause = f"the limit is {MAX_TAGS:,}" if count > MAX_TAGS else f"there are only {words:,} different words"
         raise InputError(
-            f"found {count:,} different tags, such as {', '.join(map(repr, _tags(text).values[:3]))} from "
+            f"found {count:,} different tags, such as {', '.join(map(repr, tags[:3]))} from "
             f"{text.locate(0)} on, and {cause}. Is the label column the right one?"
         )

@@ -79,15 +79,21 @@ class Vectors:
         return np.concatenate([starts[name] + np.arange(size) for name, size in columns.items()])
 
 
+def _column_name(key: int | str, names: Sequence[str], source: str) -> str:
+    if key in names:
+        return str(key)
+    if isinstance(key, int) and -len(names) <= key < len(names):
+        return names[key]
+    raise InputError(f"{source} has no column {key!r}; its columns are {', '.join(names)}")
+
+
 def vectors_of(dataset: Any, source: str, label: int | str | None, inputs: Sequence[int | str] | None) -> Vectors:
     """Read a `datasets.Dataset`. Inputs are numbers, arrays or images; by default, all but the label, query and id."""
-    from vptorch.data.hub import column_name
-
     names = dataset.column_names
     query = next((name for name in QUERY_COLUMNS if name in names), None)
     usual = next((name for name in ("label", "labels", "relevance", "target") if name in names), -1)
-    label = column_name(usual if label is None else label, names, source)
-    chosen = [column_name(key, names, source) for key in inputs or ()]
+    label = _column_name(usual if label is None else label, names, source)
+    chosen = [_column_name(key, names, source) for key in inputs or ()]
     if label in chosen:
         raise InputError(f"{source}: the label column, {label!r}, is also an input")
     chosen = chosen or [name for name in names if name not in (label, query, "id", "idx")]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.data.packing import boundaries
-from vptorch.data.spans import SpanReader, mark_spans, scheme_of, spelling_of
+from vptorch.data.spans import SpanReader, closest_scheme, mark_spans, spelling_of
 from vptorch.data.text import Column
 from vptorch.data.unicode import column_in_nfc
 from vptorch.metrics.spans import count_spans, span_figures
@@ -32,7 +32,7 @@ def analyse(
     reader, first = SpanReader(tags.values, spelling_of(tags.values, scheme)), boundaries(offsets, len(gold_tags))[:-1]
     strict_scheme = None
     if strict:
-        strict_scheme = scheme_of([(gold, offsets)]) if scheme == "auto" else scheme
+        strict_scheme = closest_scheme([(gold, offsets)])[0] if scheme == "auto" else scheme
     counts = count_spans(
         reader(predicted_tags, first, strict_scheme), reader(gold_tags, first, strict_scheme), len(reader.types)
     )

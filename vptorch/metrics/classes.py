@@ -141,10 +141,9 @@ class SpanF1(Accuracy):
     def _pack_padded(self, preds: Any, target: Any, mask: Any) -> tuple[NDArray, NDArray, NDArray]:
         """Return the predicted and the gold indices at the positions that count, and their offsets."""
         shapes = [tuple(part.shape) for part in (preds, target, mask) if part is not None]
-        fractional = preds.is_floating_point() if isinstance(preds, Tensor) else preds.dtype.kind == "f"
-        if len(set(shapes)) > 1 or target.ndim not in (1, 2) or fractional:
-            raise InputError(f"preds, target and mask must be integer tensors of one shape (batch, length): {shapes}")
         preds, target = _array(preds), _array(target)
+        if len(set(shapes)) > 1 or target.ndim not in (1, 2) or preds.dtype.kind == "f":
+            raise InputError(f"preds, target and mask must be integer tensors of one shape (batch, length): {shapes}")
         live = target >= 0
         if mask is not None:
             live &= _array(mask != 0)
