@@ -1,6 +1,7 @@
 """What the Lightning modules share: their data module, evaluation, checkpoints and saving."""
 
 import os
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
@@ -29,7 +30,7 @@ class TrainingModule(LightningModule):
     """Logs `val_` or `test_` and each figure's name. `figures` holds the latest, headline first."""
 
     learner_name: ClassVar[str]
-    under_estimator = False  # one keeps no checkpoints, so needs no checksum of the data, and calibrates by itself
+    under_estimator = False  # estimators keep no checkpoints, so need no checksum, and they calibrate by themselves
     mode = "averaged"
     max_voters: int | None = None
     backend = "auto"
@@ -49,9 +50,9 @@ class TrainingModule(LightningModule):
     def _take_options(self, options: dict[str, Any]) -> None:
         """Keep the arguments that are settings. Once the data tells the problem, its settings class takes its own."""
         set_hyperparameters(self, {name: plain(value) for name, value in self.hparams.items()})
-        self._seed_is_given = options["seed"] is not None
-        if not self._seed_is_given:
-            options["seed"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
+        self._unset: dict[str, Any] = {"seed": None}  # what an option holds if the user left it, beside the defaults
+        if options["seed"] is None:
+            options["seed"] = self._unset["seed"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
         check_options(self.learner_name, options)
         self.options = options
 
@@ -60,18 +61,12 @@ class TrainingModule(LightningModule):
         """The options that are never saved."""
         return {name: self.options[name] for name in CODE if name in self.options}
 
-    def _inherit(self, settings: Settings, names: Any) -> None:
+    def _inherit(self, settings: Settings, names: Collection[str]) -> None:
         """Take some of a saved model's settings. One that was set here to something else is an error."""
-        saved, defaults = {name: settings.saved()[name] for name in names}, settings.defaults()
-        chosen = {
-            name: self.options[name]
-            for name in saved
-            if plain(self.options.get(name, defaults[name])) != defaults[name]
-        }
-        chosen.pop("seed", None)
-        if self._seed_is_given:
-            chosen["seed"] = self.options["seed"]
-        check_same(chosen, saved)
+        saved = {name: value for name, value in settings.saved().items() if name in names}
+        unset = settings.defaults() | self._unset
+        given = self.options.keys() & saved.keys()
+        check_same({name: self.options[name] for name in given if plain(self.options[name]) != unset[name]}, saved)
         self.options |= saved
         set_hyperparameters(self, saved)
 
