@@ -46,6 +46,8 @@ def test_the_temperature_that_made_the_data_is_found():
         return best_temperature(lambda temperature: (1 + np.tanh(signed / temperature / 2)) / 2)
 
     assert found(signs * scores) == pytest.approx(7, rel=0.05)
+    for scale in (1, 40, 900):  # with every score far from 0, the loss is flat at lower temperatures
+        assert found(np.array([scale] * 990 + [-scale] * 10)) == pytest.approx(scale / np.log(990 / 11), rel=0.03)
     assert 1 / (1 + np.exp(-5 / found(np.full(8, 5.0)))) == pytest.approx(0.9, abs=0.01)  # eight right answers
 
 

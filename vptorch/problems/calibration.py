@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vptorch.errors import InputError, check_number
 
-TEMPERATURES = 1e-2, 1e4  # the range that is searched
+TEMPERATURES = 4.0 ** np.arange(-3, 7)  # the search begins at the best of these
 LEAST_PROBABILITY = 1e-6  # nearer to 0 or 1, float32 cannot tell; the limit also caps the pull of a wrong label
 CONFIDENCE = 0.95  # of the intervals
 BINS = 10
@@ -99,7 +99,9 @@ def best_temperature(probabilities: Callable[[float], NDArray]) -> float:
         doubt = 1 / (len(found) + 2)
         return -float(((1 - doubt) * np.log(found) + doubt * np.log1p(-found)).mean())
 
-    return math.exp(minimize_scalar(loss, bounds=np.log(TEMPERATURES), options={"xatol": 0.02}).x)
+    # Where probabilities reach their limits the loss is flat, and a local search would stay there.
+    best = min(np.log(TEMPERATURES), key=loss)
+    return math.exp(minimize_scalar(loss, bounds=(best - math.log(4), best + math.log(4)), options={"xatol": 0.02}).x)
 
 
 def check_target(precision: Any) -> None:
