@@ -43,6 +43,7 @@ def prepared(text, options, scale=1.0):
     """A CRF's structure, its corpus, and random weights whose sums are exact."""
     problem, corpus = Tagging.fit(text, TaggingSettings(loss="crf", **options))
     chain = problem.structure
+    chain.temperature = 1.7
     weights = torch.randint(-8, 9, chain.shape, generator=torch.Generator().manual_seed(0)) / 8 * scale
     weights[[0, chain.features]] = 0
     return chain, corpus, weights
@@ -53,7 +54,7 @@ def summed(update, like):
 
 
 def log_likelihood(chain, weights, sentence, margin):
-    """By the score of every path. Those that agree with the labels lose `margin` a token in the normaliser."""
+    """Times the temperature, from every path's score. In the normaliser, an allowed tag loses `margin`."""
     tags, states = chain.layout.tags, chain.layout.states
     scores, shared = chain.score(weights, sentence)
     emissions, (transitions, start, end) = chain._emissions(scores, shared, sentence).flatten(1), chain.steps(shared)
@@ -62,7 +63,8 @@ def log_likelihood(chain, weights, sentence, margin):
     totals = start[paths[0]] + transitions[paths[:-1], choices[1:]].sum(0) + end[paths[-1]]
     totals = totals + emissions.gather(1, paths % emissions.shape[1]).sum(0)
     agrees = choices == sentence.gold[:, None] if sentence.allowed is None else sentence.allowed.gather(1, choices)
-    found = totals.masked_fill(~agrees.all(0), -math.inf).logsumexp(0) - (totals - margin * agrees.sum(0)).logsumexp(0)
+    gold, anything = totals.masked_fill(~agrees.all(0), -math.inf), totals - margin * agrees.sum(0)
+    found = chain.temperature * ((gold / chain.temperature).logsumexp(0) - (anything / chain.temperature).logsumexp(0))
     return found if sentence.importance is None else found * sentence.importance[0]
 
 
@@ -201,11 +203,19 @@ def test_streaming_learns_the_same():
     assert_same_state(in_memory, streamed)
 
 
-def test_a_warm_start_goes_on_from_a_perceptron(sample):
-    Tagger().fit(*sample[:2]).save("model")
-    warm, cold = (fitted(PerceptronModule(loss="crf", warm_start=start), max_epochs=1) for start in ("model", None))
+def test_a_warm_start_stays_a_crf(sample):
+    Tagger(loss="crf").fit(*sample[:2]).save("model")
+    warm = fitted(PerceptronModule(warm_start="model"), max_epochs=1)
     assert warm.problem.settings.loss == "crf"
-    assert train_error(warm) < train_error(cold) / 2
+    assert train_error(warm) < train_error(fitted(PerceptronModule(loss="crf"), max_epochs=1)) / 2
+
+
+def test_uncalibrated_probabilities_approach_the_frequencies():
+    """Without a margin or dropout the model is a plain CRF, whose probabilities are those that it was trained for."""
+    X, y = [["word"]] * 40, [["a"]] * 30 + [["b"]] * 10
+    tagger = Tagger(loss="crf", margin=0, dropout=0, epochs=300, batch_size=40).fit(X, y)
+    assert tagger.model_.problem.structure.temperature > 1
+    assert tagger.predict_marginals([["word"]])[0][0] == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.02)
 
 
 def test_two_devices_learn_what_one_does(sample):

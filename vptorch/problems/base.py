@@ -144,9 +144,9 @@ class Problem(ABC):
         """Return the model of this problem whose `weights_state` is in a saved folder."""
 
     @property
-    def probabilistic(self) -> bool:
-        """Whether training makes the scores logarithms of probabilities, so that they need no calibration."""
-        return False
+    def default_temperature(self) -> float | None:
+        """The temperature of an uncalibrated model, or None if its training gives the scores no such meaning."""
+        return None
 
     def likelihoods(self, model: Any, examples: Any) -> Callable[[float], NDArray]:
         """Return a function from a temperature to the probabilities of some true events in labelled examples."""

@@ -77,8 +77,8 @@ class Model(ABC, Generic[AnyProblem]):
         self._check_calibrates()
         if self.calibration is not None and mode == "averaged":
             return self.calibration.temperature
-        if self.problem.probabilistic:
-            return 1.0
+        if self.problem.default_temperature is not None:
+            return self.problem.default_temperature
         if mode != "averaged":
             raise InputError(f"probabilities are calibrated for the mode 'averaged', and the mode is {mode!r}")
         raise NotCalibratedError(

@@ -46,20 +46,20 @@ def _softmax(scores: NDArray) -> None:
 
 
 @kernel
-def _both_ways(weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: NDArray) -> Any:
+def _both_ways(weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: NDArray, temperature: float) -> Any:
     """What `sum_range` needs of the shared rows, in float64: for sentences, and for their mirror images."""
     transitions, start, end = step_scores(weights, parts, contexts, forbidden)
     states, tags = transitions.shape
-    groups = states // tags
+    groups, scale = states // tags, 1 / temperature
     onwards, opening = np.empty((states, tags)), np.empty(states)
     mirrored, closing = np.empty((states, tags)), np.empty(states)
     for group in range(groups):
         for tag in range(tags):
             state, swapped = group * tags + tag, tag * groups + group
-            opening[state], closing[swapped] = start[state], end[state]
+            opening[state], closing[swapped] = start[state] * scale, end[state] * scale
             for other in range(tags):
-                onwards[state, other] = transitions[state, other]
-                mirrored[swapped, other] = transitions[other * groups + group, tag]
+                onwards[state, other] = transitions[state, other] * scale
+                mirrored[swapped, other] = transitions[other * groups + group, tag] * scale
     return (onwards, *step_factors(onwards), opening), (mirrored, *step_factors(mirrored), closing)
 
 
@@ -80,6 +80,7 @@ def _residual_range(
     onwards: Any,
     backwards: Any,
     margin: float,
+    temperature: float,
     grid: int,
     residual: NDArray,
 ) -> int:
@@ -105,7 +106,7 @@ def _residual_range(
         for place in range(length):
             for group in range(groups):
                 for tag in range(tags):
-                    score = all_emissions[at(first - bounds[0] + place), at(tag)]
+                    score = all_emissions[at(first - bounds[0] + place), at(tag)] * (1 / temperature)
                     emissions[at(place), at(group * tags + tag)] = score
                     mirrored[at(length - 1 - place), at(tag * groups + group)] = score
         offsets[1] = length
@@ -233,6 +234,7 @@ def fused_update(
     weights: NDArray,
     tables: Tables,
     margin: float,
+    temperature: float,
     grid: int,
     noise: Noise | None,
     sentences: NDArray,
@@ -241,7 +243,8 @@ def fused_update(
     bounds, kept, batch_ids, batch_gold = empty_batch(ids, offsets, noise, sentences)
     residual = np.empty((len(batch_ids), weights.shape[1]), np.float32)
     inputs = ids, offsets, gold, kept, batch_ids, batch_gold, weights, tables.parts, tables.parts_of
-    ways, rest = _both_ways(weights, tables.parts, tables.contexts, tables.forbidden), (margin, grid, residual)
+    ways = _both_ways(weights, tables.parts, tables.contexts, tables.forbidden, temperature)
+    rest = margin, temperature, grid, residual
     shares = share_count(len(sentences), 4 * len(batch_ids) * tables.forbidden.size)
     counts, wrong = np.zeros((shares, *tables.forbidden.shape), np.float32), np.zeros(shares, np.int64)
     if shares == 1:

@@ -24,12 +24,13 @@ from vptorch.ops.chain.viterbi_numba import token_cuts
 def step_factors(transitions: NDArray) -> tuple[NDArray, NDArray]:
     """The factors exp(transitions − shift), and the shifts: the best step into each state, or −inf if there is none.
 
-    They are (groups, oldest tag, tags) and (groups, tags), with rows padded to whole vectors.
+    The shifts are (groups, tags), padded to whole vectors. The factors lie in the order in which they are read:
+    (groups, vectors of tags, oldest tag, lanes).
     """
     states, tags = transitions.shape
     real = transitions.dtype.type
     groups, pitch, never = states // tags, v.whole_vectors(tags), real(-np.inf)
-    factors, shifts = np.empty((groups, tags, pitch), real), np.empty((groups, pitch), real)
+    factors, shifts = np.empty((groups, pitch // LANES, tags, LANES), real), np.empty((groups, pitch), real)
     for group in range(groups):
         for lane in range(0, pitch, LANES):
             v.store(shifts, group * pitch + lane, v.repeat(never))
@@ -42,17 +43,19 @@ def step_factors(transitions: NDArray) -> tuple[NDArray, NDArray]:
                 step = v.load_first(transitions, (old * groups + group) * tags + lane, tags - lane, never)
                 gap = v.subtract(step, v.load(shifts, group * pitch + lane))
                 factor = v.where_above(gap, limits(transitions)[0], v.exp(gap), real(0))
-                v.store(factors, (group * tags + old) * pitch + lane, factor)
+                v.store(factors, (group * pitch + lane) * tags + old * LANES, factor)
     return factors, shifts
 
 
 @inlined
-def _weighted_sum(weights: NDArray, factors: NDArray, first: int, lane: int) -> Any:
-    """One vector of `weights @ factors[group]`, where that group's rows begin at row `first`."""
-    _, tags, pitch = factors.shape
+def _weighted_sum(weights: NDArray, factors: NDArray, first: int, tags: int) -> Any:
+    """The sum of the vectors from `factors.flat[first]` on, each times its weight."""
     even = odd = v.repeat(factors.dtype.type(0))
-    for old in range(tags):  # two chains hide the latency of an addition
-        even, odd = odd, v.multiply_add(v.repeat(weights[at(old)]), v.load(factors, (first + old) * pitch + lane), even)
+    for old in range(1, tags, 2):  # two chains hide the latency of an addition
+        even = v.multiply_add(v.repeat(weights[at(old - 1)]), v.load(factors, first + (old - 1) * LANES), even)
+        odd = v.multiply_add(v.repeat(weights[at(old)]), v.load(factors, first + old * LANES), odd)
+    if tags % 2:
+        even = v.multiply_add(v.repeat(weights[at(tags - 1)]), v.load(factors, first + (tags - 1) * LANES), even)
     return v.add(even, odd)
 
 
@@ -67,7 +70,7 @@ def sum_range(
     forward: NDArray,
 ) -> None:
     """Fill `forward` (tokens, states) between the `offsets`. `emissions` has the same shape."""
-    groups, tags, pitch = factors.shape
+    (groups, pitch), tags = shifts.shape, transitions.shape[1]
     real = emissions.dtype.type
     states, never, least_sum = groups * tags, real(-np.inf), limits(emissions)[1]
     before, weights, spare = np.full(pitch, never), np.empty(pitch, real), np.empty(tags, real)
@@ -90,7 +93,7 @@ def sum_range(
                         continue
                     exponentiate(before, 0, tags, -top, weights, 0)
                     for lane in range(0, pitch, LANES):
-                        sums = _weighted_sum(weights, factors, group * tags, lane)
+                        sums = _weighted_sum(weights, factors, (group * pitch + lane) * tags, tags)
                         shift = v.load(shifts, group * pitch + lane)
                         arriving = v.add(v.log(sums), v.add(shift, v.repeat(top)))
                         v.store_first(forward, here + group * tags + lane, tags - lane, arriving)

@@ -1,5 +1,6 @@
 """A chain that learns as a conditional random field: the expected features take the place of the best path's."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from vptorch.learner.batch import Batch
+from vptorch.learner.rules import Rule
 from vptorch.learner.structure import FusedUpdate, lower_gold
 from vptorch.ops.chain import crf_numba
 from vptorch.ops.chain.marginals import log_sums
@@ -15,6 +17,7 @@ from vptorch.ops.chain.partition_torch import distribution
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries, chunks
 from vptorch.problems.tagging.chain import Chain, Lattice, only_allowed
+from vptorch.problems.tagging.layout import ChainLayout
 
 CHUNK_SCORES = 1 << 21  # a batch is taken in pieces of about this many scores
 
@@ -26,16 +29,37 @@ class Expectation(NamedTuple):
     counts: Tensor  # (states + 2, emissions) float64: how often an emission follows a state, opens and closes
 
 
-class CrfChain(Chain):
-    """Its direction is the gradient of the log-likelihood, with each token's share rounded to multiples of 1 / `grid`.
+def training_temperature(active: float) -> float:
+    """Return the temperature for tokens with `active` features, chosen on development data.
 
-    Most shares round to nothing, which keeps updates sparse, and sums of the others are exact in any order.
-    Probabilities are found in float64, so that every route rounds them alike.
+    A step moves the weights of all those features, so the temperature does the work of a learning rate.
+    """
+    return min(max(active / 10, 1.0), 6.0)
+
+
+class CrfChain(Chain):
+    """In training, a path's probability is proportional to exp(score / `temperature`).
+
+    The direction is the gradient of the log-likelihood times the temperature, with each token's share rounded to a
+    multiple of 1 / `grid`. Most shares round to nothing, which keeps updates sparse, and sums of the others are exact
+    in any order. Probabilities are found in float64, so that every route rounds them alike.
     """
 
     mistake_driven = False
     regular = False
     grid = 64
+
+    def __init__(self, features: int, layout: ChainLayout, temperature: float) -> None:
+        super().__init__(features, layout)
+        self.temperature = temperature
+
+    def adapted(self, rule: Rule) -> Rule:
+        """Return the adaptive rule's defaults for this loss, from the perceptron's."""
+        return replace(rule, damping=1.0, margin=4 * self.temperature)
+
+    def default_temperature(self, rule: Rule) -> float:
+        """Return the temperature for prediction. A margin and dropout both widen the gaps between scores."""
+        return (self.temperature + rule.margin / 4) / (1 - rule.dropout)
 
     def _rounded(self, shares: Tensor) -> Tensor:
         return (shares * (self.grid * crf_numba.TIE_BREAK)).round_().div_(self.grid)
@@ -73,7 +97,7 @@ class CrfChain(Chain):
     def _expected(self, lattice: Lattice, batch: Batch) -> Expectation:
         """Given a token's state, the one before is distributed as the softmax of forward score plus transition."""
         states, tags, emissions = self.layout.states, self.layout.tags, len(self.parts)
-        lattice = Lattice(*(part.double() for part in lattice))
+        lattice = Lattice(*(part.double() / self.temperature for part in lattice))
         sums = log_sums(lattice.emissions, batch.offsets, *lattice[1:], self.backend)
         marginals, borders = distribution(sums.through, 1), boundaries(batch.offsets, len(sums.through))
         importance = batch.weighted(marginals.new_ones(len(marginals)))
@@ -109,7 +133,7 @@ class CrfChain(Chain):
     def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
         if (arrays := self._kernel_arrays(weights, corpus)) is None:
             return None
-        return partial(crf_numba.fused_update, *arrays, self.kernel_tables, margin, self.grid, noise)
+        return partial(crf_numba.fused_update, *arrays, self.kernel_tables, margin, self.temperature, self.grid, noise)
 
     def has_fused_update_on_card(self, corpus: Batch) -> bool:
         return False

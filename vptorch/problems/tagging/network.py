@@ -120,8 +120,8 @@ class Network(nn.Module, TextProblem):
         return self.lattice
 
     @property
-    def probabilistic(self) -> bool:
-        return self.settings.head != "perceptron"
+    def default_temperature(self) -> float | None:
+        return None if self.settings.head == "perceptron" else 1.0
 
     def state(self) -> tuple[dict[str, Any], Tensors]:
         return {"schema": self.schema.state(), "early": self.early}, {"resources": self.encoder.resources}

@@ -22,7 +22,7 @@ from vptorch.problems.perceptron_model import PerceptronModel
 from vptorch.problems.tagging import inspection
 from vptorch.problems.tagging.base import TextProblem
 from vptorch.problems.tagging.chain import Chain, Lattice
-from vptorch.problems.tagging.crf import CrfChain
+from vptorch.problems.tagging.crf import CrfChain, training_temperature
 from vptorch.problems.tagging.inputs import Inputs
 from vptorch.problems.tagging.layout import ChainLayout
 from vptorch.problems.tagging.schema import Schema
@@ -60,8 +60,11 @@ class Tagging(TextProblem, PerceptronProblem):
         grammar = tagset.grammar(self.settings.parts)
         if self.crossed is None:
             self.crossed = order == 2 and not pairs and int(grammar.pairs.sum()) <= MAX_CROSSED_PAIRS
-        chain = CrfChain if self.settings.loss == "crf" else Chain
-        self.structure: Chain = chain(len(self.inputs), ChainLayout(grammar, order, self.crossed, pairs))
+        layout = ChainLayout(grammar, order, self.crossed, pairs)
+        if self.settings.loss == "crf":
+            self.structure: Chain = CrfChain(len(self.inputs), layout, training_temperature(self._active))
+        else:
+            self.structure = Chain(len(self.inputs), layout)
 
     @classmethod
     def fit(cls, examples: Texts, settings: TaggingSettings, device: torch.device = CPU) -> tuple[Self, Corpus]:
@@ -115,8 +118,8 @@ class Tagging(TextProblem, PerceptronProblem):
         return self.inputs.reads_mentions
 
     @property
-    def probabilistic(self) -> bool:
-        return self.settings.loss == "crf"
+    def default_temperature(self) -> float | None:
+        return self.structure.default_temperature(self.rule()) if isinstance(self.structure, CrfChain) else None
 
     def inputs_of(self, text: Text) -> Batch:
         return self.inputs(text)
@@ -131,8 +134,14 @@ class Tagging(TextProblem, PerceptronProblem):
     def backend(self) -> str:  # type: ignore[override]
         return self.structure.backend
 
+    @property
+    def _active(self) -> float:
+        """How many binary features a token's inputs are worth."""
+        return self.inputs.active + len(self.inputs.dense or ()) * DENSE_WORTH
+
     def adaptive_defaults(self) -> Rule:
-        return rule_for_sparse_features(self.inputs.active + len(self.inputs.dense or ()) * DENSE_WORTH)
+        rule = rule_for_sparse_features(self._active)
+        return self.structure.adapted(rule) if isinstance(self.structure, CrfChain) else rule
 
     def to(self, device: torch.device) -> None:
         self.structure.to(device)

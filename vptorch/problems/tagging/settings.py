@@ -57,7 +57,17 @@ class TextSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TaggingSettings(TextSettings, PerceptronSettings):
-    structural = ("features", "order", "scheme", "inner_scheme", "parts", "table_size", "encoder", "encoder_layers")
+    structural = (
+        "loss",
+        "features",
+        "order",
+        "scheme",
+        "inner_scheme",
+        "parts",
+        "table_size",
+        "encoder",
+        "encoder_layers",
+    )
 
     loss: str = "perceptron"
     order: int = 1
