@@ -23,6 +23,8 @@ from vptorch.ops.state import isolated
 from vptorch.problems.calibration import Calibration, best_temperature
 from vptorch.problems.tagging.methods import labelled_text
 from vptorch.problems.tagging.result import Tagged
+from vptorch.problems.tagging.schema import Schema
+from vptorch.problems.tagging.settings import TaggingSettings
 
 LEAST_PER_FOLD = 2  # different sentences
 
@@ -112,10 +114,13 @@ def suspects_in(text: Text, tagger: Tagger, folds: int, seed: int) -> list[Suspe
     """Return the suspects in a labelled text, the most suspicious first."""
     check_count("folds", folds, 2)
     check_count("seed", seed, 0)
-    text.check_limits()  # whole, so that an error names the right sentence
     fold_of = _folds(text, folds, seed)
-    tagset = Tagset.recognise([text], tagger.scheme, tagger.inner_scheme)
-    tagger = clone(tagger).set_params(scheme=tagset.scheme)  # a part of the data may fit another scheme too
+    # The text is checked whole, so that an error names the right sentence.
+    schema = Schema.fit([text], TaggingSettings(scheme=tagger.scheme, inner_scheme=tagger.inner_scheme))
+    schema.checked(text)
+    if schema.partial:
+        schema.allowed(text)
+    tagger = clone(tagger).set_params(scheme=schema.tagset.scheme)  # a part of the data may fit another scheme too
     suspects: list[Suspect] = []
     for fold in range(folds):
         model = tagger._fit(picked(text, np.flatnonzero((fold_of != fold) & (fold_of >= 0))))._model
