@@ -68,7 +68,7 @@ def planted_errors(splits):
         "corpus",
         "planted",
         "planted among the first 100",
-        "of those, the likely tags are the original ones",
+        "of those, likely = original tags",
         "planted errors within the first 500",
         "all suspects",
     )
@@ -108,10 +108,15 @@ def learning_curves(splits):
 
 
 def times(X, y):
-    heading("Time on parts of CoNLL-2003's training set", "tokens", "find_label_errors", "labelling_order")
+    heading(
+        "Time on CoNLL-2003's training set: a quarter, half, all, and five copies",
+        "tokens",
+        "find_label_errors",
+        "labelling_order",
+    )
     tagger = Tagger().fit(X[:1000], y[:1000])
-    for count in (len(X) // 4, len(X) // 2, len(X)):
-        part, tags = X[:count], y[:count]
+    for count in (len(X) // 4, len(X) // 2, len(X), 5 * len(X)):
+        part, tags = (X * 5)[:count], (y * 5)[:count]
         suspects = timed(partial(find_label_errors, part, tags), 1, warm=False)[0]
         order = timed(partial(labelling_order, tagger, part), warm=False)[0]
         row(f"{sum(map(len, part)):,}", duration(suspects), duration(order))

@@ -11,6 +11,7 @@ from helpers import CONLLU, RELEASED, SAMPLE, TAGS, WORDS, lines, written
 
 import vptorch
 from vptorch import InputError, Tagger, labelling_order
+from vptorch.cli import main
 from vptorch.curation import ordering
 from vptorch.training import GradientModule
 
@@ -52,6 +53,11 @@ def test_copies_come_last_and_near_copies_late(tagger, pool):
     assert len({0, 1, 2, 3} & set(order[:10])) <= 1
 
 
+def test_case_digits_and_unicode_forms_make_no_new_sentence(tagger, pool):
+    order = labelling_order(tagger, [["Zoë", "won", "21"], ["ZOE\u0308", "won", "35"], *pool])
+    assert max(order.index(0), order.index(1)) > len(pool) - 10 > min(order.index(0), order.index(1))
+
+
 def test_easy_tokens_add_to_the_cost(tagger, sample):
     known = [word for sentence in words_of(sample[0][:5]) for word in sentence]
     assert labelling_order(tagger, [[*known, "Zork", "Quux"], ["Blip", "Frob"]]) == [1, 0]
@@ -71,7 +77,8 @@ def test_pieces_give_the_same_order(tagger, pool, monkeypatch):
     assert labelling_order(tagger, pool) == order
 
 
-def test_dicts_vectors_and_gradient_models(sample):
+def test_dicts_vectors_crfs_and_gradient_models(sample):
+    assert labelling_order(Tagger(loss="crf").fit(WORDS, TAGS), [WORDS[0], *WORDS])[-1] == 1
     dicts = [[{"word": word, "length": len(word)} for word in sentence] for sentence in WORDS]
     assert labelling_order(Tagger().fit(dicts, TAGS), [dicts[0], *dicts])[-1] == 1
     vectors = [np.ones((len(sentence), 2)) * at for at, sentence in enumerate(WORDS)]
@@ -142,9 +149,14 @@ def test_conllu_keeps_comments_ranges_and_empty_nodes(run, model):
     assert output in (CONLLU + ending_in_node + CONLLU, ending_in_node + CONLLU + CONLLU)
 
 
-def test_the_encoding_stays(model, capsysbinary):
-    from vptorch.cli import main
+def test_a_sheet_keeps_its_empty_rows_and_crfsuite_its_weights(run, model):
+    assert run("prioritize", model, written(FILES["gaps.csv"], "gaps.csv")).count("\n;\n") == 3
+    blocks = ["@weight:2\nB-PER\tw=Ana\n\n", "O\tw=sat\nO\tw=down\n\n"]
+    Tagger().fit(*vptorch.read_conll(written("".join(blocks), "a.crfsuite"))).save("named")
+    assert run("prioritize", "named", "a.crfsuite") in ("".join(blocks), "".join(blocks[::-1]))
 
+
+def test_the_encoding_stays(model, capsysbinary):
     main(["prioritize", model, written("Bogotá\n\n".encode("latin-1")), "--encoding", "latin-1"])
     assert capsysbinary.readouterr().out == Path("file").read_bytes()
 

@@ -92,8 +92,11 @@ def _rows(lines: list[str], table: Table, sentences: Sequence[int]) -> Iterator[
     first_lines = [*numbers[table.offsets[:-1]].tolist(), len(lines) + 1]
     ends_by_itself = dialect.ids or dialect.counter is not None or dialect.lists
 
+    def is_empty(line: str) -> bool:
+        return not line.strip(f' \t\r\n"{dialect.delimiter}')
+
     def is_filler(line: str) -> bool:
-        return not line.strip(f' \t\r\n"{dialect.delimiter}') or starts_document(line.lstrip('"')) or line in header
+        return is_empty(line) or starts_document(line.lstrip('"')) or line in header
 
     def stop_of(sentence: int) -> int:
         """Return the index after a sentence's last line, which in CoNLL-U may be an empty node and no token."""
@@ -102,10 +105,11 @@ def _rows(lines: list[str], table: Table, sentences: Sequence[int]) -> Iterator[
             stop += 1
         return stop
 
+    gap = next(filter(is_empty, lines[last_lines[0] : first_lines[1] - 1]), _line_end(lines[0]))
     yield from header
     for sentence in sentences:
         start, first = stop_of(sentence - 1) if sentence else len(header), first_lines[sentence] - 1
         yield from (line for line in lines[start:first] if not is_filler(line))
         yield from lines[first : stop_of(sentence)]
         if not ends_by_itself:
-            yield _line_end(lines[first])
+            yield gap

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vptorch.data.packing import offsets_of
 from vptorch.data.text import Attributes, Column, Places, Text
+from vptorch.data.unicode import nfc
 from vptorch.features.keys import hashes
 
 
@@ -49,7 +50,7 @@ def _cells(column: Column, indices: NDArray) -> Column:
 def word_ids(text: Text, normalised: Callable[[str], str] = str) -> NDArray:
     """Return a number (tokens,) that tokens share if they have the same word or, without words, the same features."""
     if (attributes := text.attributes) is None:
-        return text.columns[0].renamed(map(normalised, text.columns[0].values)).codes
+        return text.columns[0].renamed(normalised(nfc(word)) for word in text.columns[0].values).codes
     factors = attributes.values.astype(np.float32).view(np.int32).astype(np.int64) * 2 + 1
     totals = offsets_of(hashes(attributes.names.values)[attributes.names.codes] * factors)
     return np.diff(totals[attributes.offsets])

@@ -123,8 +123,8 @@ def suspects_in(text: Text, tagger: Tagger, folds: int, seed: int) -> list[Suspe
     tagger = clone(tagger).set_params(scheme=schema.tagset.scheme)  # a part of the data may fit another scheme too
     suspects: list[Suspect] = []
     for fold in range(folds):
-        model = tagger._fit(picked(text, np.flatnonzero((fold_of != fold) & (fold_of >= 0))))._model
-        suspects += _disagreements(model, text, np.flatnonzero(fold_of == fold))
+        training = picked(text, np.flatnonzero((fold_of != fold) & (fold_of >= 0)))
+        suspects += _disagreements(clone(tagger)._fit(training)._model, text, np.flatnonzero(fold_of == fold))
     return sorted(suspects, key=lambda suspect: (suspect.given_probability, -suspect.probability, suspect.sentence))
 
 
