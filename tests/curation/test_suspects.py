@@ -10,6 +10,7 @@ from helpers import TAGS, WORDS, lines, written
 
 from vptorch import InputError, Tagger, find_label_errors
 from vptorch.data.spans import SCHEMES
+from vptorch.problems.tagging.problem import Tagging
 
 NAMES = {"PER": [["Ana"], ["Bo", "Berg"], ["Cy", "van", "Dam"]], "LOC": [["Oslo"], ["San", "Remo"], ["Lima"]]}
 VERBS, ENDS = ["left", "saw", "likes", "toured"], ["today", "again", "twice", "alone", "early"]
@@ -119,6 +120,12 @@ def test_the_seed_decides_and_the_template_stays(sample):
     assert first != find_label_errors(*sample[:2], seed=1)
     assert [one.given_probability for one in first] == sorted(one.given_probability for one in first)
     assert (template.scheme, hasattr(template, "model_")) == ("auto", False)
+
+
+def test_chunks_give_the_same_suspects(sample, monkeypatch):
+    whole = find_label_errors(*sample[:2])
+    monkeypatch.setattr(Tagging, "chunk_factors", 20)
+    assert sorted(one[2:8] for one in find_label_errors(*sample[:2])) == sorted(one[2:8] for one in whole)
 
 
 def test_vectors_are_read():
