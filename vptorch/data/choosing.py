@@ -124,7 +124,7 @@ def check_labelled(table: Table) -> None:
     if not table.tokens:
         raise InputError(f"{table.source} holds no tokens")
     if len(table.columns) == 1 and table.attributes is None:
-        found = f"one list, {table.names[0]}" if table.by_name and table.names else "one column"
+        found = f"one list, {table.names[0]}" if table.by_name else "one column"
         raise InputError(
             f"{table.locate()}: found {found}, but a token and its tag are needed. Separate them with spaces, tabs, "
             "commas or semicolons, or give a record a list of each"

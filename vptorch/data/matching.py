@@ -66,7 +66,7 @@ class Expected:
         """Return the inputs if names tell them, and None if their places must."""
         layout = self.layout
         if not table.names or not isinstance(layout.inputs[0], str):
-            if table.by_name and table.names and len(layout.inputs) > 1:
+            if table.by_name and len(layout.inputs) > 1:
                 raise InputError(
                     f"{table.source}: the model reads {len(layout.inputs)} columns that have no names, and the columns "
                     f"here are {', '.join(table.names)}"

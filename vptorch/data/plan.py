@@ -52,27 +52,42 @@ class Plan:
     def completed(self, found: dict[str, list[Any]], table: Table, jsonl: bool) -> dict[str, list[Any]]:
         """Return the `found` outputs with tags as the file writes them, after whatever else `score` needs."""
         before = {"tokens": found.pop("tokens")} if "tokens" in found else {}
-        if self.gold and set(self.gold) <= set(table.sound):
-            gold = table.tags(self.gold)
-            gold = gold.renamed(self.tag_names.get(tag, tag) for tag in gold.values)
-            if self.copies_gold is None:
-                self.copies_gold = not jsonl and _hides(table, gold, Column.of(chain(*found["predicted"])))
+        if self.copies_gold is None:
+            self.copies_gold = not jsonl and self._misleads_score(table, Column.of(chain(*found["predicted"])))
+        if not self.gold:
+            if self.copies_gold:
+                before[GOLD_COPY] = unpacked([NO_GOLD] * table.tokens, table.offsets)
+        elif set(self.gold) <= set(table.sound):
+            gold = self._gold_tags(table).cells()
             if jsonl:
-                before["gold"] = unpacked(self._as_written(gold.cells()), table.offsets)
+                before["gold"] = unpacked(self._as_written(gold), table.offsets)
             if self.copies_gold or self.tag_names:
-                before[GOLD_COPY] = unpacked(gold.cells(), table.offsets)
+                before[GOLD_COPY] = unpacked(gold, table.offsets)
             if self.tag_names:
                 before[PREDICTED_NAME] = found["predicted"]
-        elif not self.gold and not jsonl:
-            if self.copies_gold is None:
-                self.copies_gold = _mimics_gold(table, self.inputs, Column.of(chain(*found["predicted"])))
-            if self.copies_gold:
-                before[GOLD_COPY] = [[NO_GOLD] * len(tags) for tags in found["predicted"]]
         if self.written:
             found["predicted"] = list(map(self._as_written, found["predicted"]))
             if "kbest" in found:
                 found["kbest"] = [[(self._as_written(tags), score) for tags, score in row] for row in found["kbest"]]
         return before | found
+
+    def _gold_tags(self, table: Table) -> Column:
+        gold = table.tags(self.gold)
+        return gold.renamed(self.tag_names.get(tag, tag) for tag in gold.values)
+
+    def _misleads_score(self, table: Table, predicted: Column) -> bool:
+        """Return whether `score` would miss the gold tags or, if there are none, take another column for them."""
+        usual = usual_gold(table, predicted)
+        if not self.gold:
+            named = bool(table.names) and table.dialect.format != "conllu"
+            known = usual in self.inputs[1:] or (named and usual not in self.inputs)  # to hold something else
+            return known and usual in rival_columns(table, predicted)
+        if usual is None:
+            return True
+        gold, taken = self._gold_tags(table), table.columns[usual]
+        if set(predicted.values).isdisjoint(gold.values + taken.values) and not are_span_tags(gold.values):
+            return False  # no token is right by either
+        return taken.cells() != gold.cells()
 
     def _as_written(self, tags: list[str]) -> list[Any]:
         return [self.written.get(tag, tag) for tag in tags]
@@ -85,20 +100,3 @@ def _are_filled(table: Table, columns: list[int], tags: Sequence[str]) -> bool:
     gold = table.tags(columns)
     blanks = {tag for tag in gold.values if set(tag.split("+")) <= BLANKS}
     return len(blanks) < len(gold.values) and 10 * gold.count(blanks.difference(tags)) <= table.tokens
-
-
-def _hides(table: Table, gold: Column, predicted: Column) -> bool:
-    """Return whether `score` would not take these for the table's gold tags."""
-    if (usual := usual_gold(table, predicted)) is None:
-        return True
-    taken = table.columns[usual]
-    if set(predicted.values).isdisjoint(gold.values + taken.values) and not are_span_tags(gold.values):
-        return False  # no token is right by either
-    return taken.cells() != gold.cells()
-
-
-def _mimics_gold(table: Table, inputs: list[int], predicted: Column) -> bool:
-    """Return whether `score` would take a column for the gold tags that is known to hold something else."""
-    usual = usual_gold(table, predicted)
-    known = usual in inputs[1:] or (bool(table.names) and table.dialect.format != "conllu" and usual not in inputs)
-    return known and usual in rival_columns(table, predicted)

@@ -51,17 +51,17 @@ def table_of(
                 f"{source}, {unit} {number}: expected {words} as a list; the fields are {', '.join(record)}. A record "
                 "is a sentence, with a list of words and a list of tags"
             )
-    lengths = np.array([len(record[words]) for record in records], np.int64)
+    lengths = [len(record[words]) for record in records]
     places = replace(places, numbers=np.array(numbers, np.int64).repeat(lengths))
     offsets = offsets_of(lengths)
     columns, faults, integers = [], {}, {}
 
     def column_of(name: str) -> Column:
-        for number, record in zip(numbers, records, strict=True):
+        for number, record, length in zip(numbers, records, lengths, strict=True):
             row = record.get(name)
-            if not isinstance(row, list) or len(row) != len(record[words]):
-                count = len(row) if isinstance(row, list) else "no list of"
-                raise InputError(f"{source}, {unit} {number}: {len(record[words])} {words} but {count} {name}")
+            count = len(row) if isinstance(row, list) else "no list of"
+            if count != length:
+                raise InputError(f"{source}, {unit} {number}: {length} {words} but {count} {name}")
         try:
             column = Column.of(chain.from_iterable(record[name] for record in records))
         except TypeError:
@@ -80,7 +80,7 @@ def table_of(
             columns.append(column_of(name))
         except InputError as error:
             faults[name] = str(error)
-            columns.append(Column([""], np.zeros(int(offsets[-1]), np.int64)))
+            columns.append(Column([""], np.zeros(offsets[-1], np.int64)))
     return Table(columns, offsets, places, dialect, names, faults, integers)
 
 

@@ -17,23 +17,20 @@ def with_ids(dialect: Dialect, rows: list[Row], columns: list[Cells], name: str,
     """Return the dialect with what ends a sentence: ids that are named, else empty rows, else a column's cells."""
     names = [title.lower() for title in dialect.names]
     sentence, gaps = hints.sentence, _gaps(rows)
-    if isinstance(sentence, str) and sentence.lower() not in names:
-        raise InputError(f"{name}: no header among the first {TITLE_ROWS} rows has a column {sentence!r}")
-    if sentence is None and hints.layout is not None and (ids := _trained_ids(hints.layout, names, columns, gaps)):
-        return replace(dialect, ids=ids, hidden=ids if hints.layout.ids_hidden else ())
-    if sentence is None and len(names) > 1:
-        sentence = next(filter(SENTENCE_NAME.fullmatch, names), None)
-        if sentence is not None and names.index(sentence) == word_column(dialect.names):
-            sentence = None
-    if sentence is not None:
-        ids = [sentence if isinstance(sentence, int) else names.index(sentence.lower())]
-        if not 0 <= ids[0] < dialect.width and columns:
-            raise InputError(f"{name}: there is no column {sentence} of sentence ids, but {dialect.width} columns")
-        ids += [at for at, title in enumerate(names) if DOCUMENT_NAME.fullmatch(title) and at not in ids]
-        return replace(dialect, ids=ids, hidden=ids)
-    if len(columns) < 2 or dialect.ragged:
-        return dialect
-    return _with_unnamed_ids(dialect, columns, gaps)
+    if isinstance(sentence, str):
+        if sentence.lower() not in names:
+            raise InputError(f"{name}: no header among the first {TITLE_ROWS} rows has a column {sentence!r}")
+        sentence = names.index(sentence.lower())
+    elif sentence is None:
+        if hints.layout is not None and (ids := _trained_ids(hints.layout, names, columns, gaps)):
+            return replace(dialect, ids=ids, hidden=ids if hints.layout.ids_hidden else ())
+        sentence = next((at for at, title in enumerate(names) if SENTENCE_NAME.fullmatch(title)), None)
+        if sentence is None or sentence == word_column(dialect.names):
+            return _with_unnamed_ids(dialect, columns, gaps)
+    elif columns and not 0 <= sentence < dialect.width:
+        raise InputError(f"{name}: there is no column {sentence} of sentence ids, but {dialect.width} columns")
+    ids = [sentence, *(at for at, title in enumerate(names) if DOCUMENT_NAME.fullmatch(title) and at != sentence)]
+    return replace(dialect, ids=ids, hidden=ids)
 
 
 def _trained_ids(layout: Layout, names: list[str], columns: list[Cells], gaps: set[int]) -> list[int]:
@@ -80,6 +77,8 @@ def _id_candidates(dialect: Dialect) -> list[int]:
 
 def _with_unnamed_ids(dialect: Dialect, columns: list[Cells], gaps: set[int]) -> Dialect:
     """Return the dialect with the columns that name or number sentences which empty rows do not part."""
+    if len(columns) < 2 or dialect.ragged:
+        return dialect
     names, words = dialect.names, word_column(dialect.names)
     ids, counter = [], None
     for at in _id_candidates(dialect):

@@ -33,8 +33,8 @@ def find_dialect(head: list[str], name: str, hints: Hints) -> Dialect:
     if format in ("json", "jsonl") or (format == "auto" and _JSON.match("".join(head[:TITLE_ROWS]))):
         return Dialect("json")
     lines = [line.rstrip(" \t\r\n") for line in head]
-    body = [line for line in lines if line and line[0] != "#" and not starts_document(line)]
-    body = body or [line for line in lines if line and not COMMENT.match(line) and not starts_document(line)]
+    filled = [line for line in lines if line and not starts_document(line)]
+    body = [line for line in filled if line[0] != "#"] or [line for line in filled if not COMMENT.match(line)]
     if format == "auto" and hints.scored and all(map(PREDICTED_ROW.fullmatch, body)) and ":" in "".join(body):
         return Dialect("svmlight")
     if format == "crfsuite" or (format == "auto" and _is_crfsuite(body, hints)):
