@@ -9,7 +9,7 @@ import pytest
 from helpers import NAMES, TAGS, WORDS, lines, written
 from pytorch_lightning import Callback, Trainer
 
-from vptorch import InputError, Tagger
+from vptorch import InputError, Tagger, read_conll
 from vptorch.training import GradientModule, PerceptronModule, TaggingDataModule
 
 TRAIN = lines("{word}\t{pos}\t{chunk}\t{tag}", header="word\tpos\tchunk\tner\n", copies=4)
@@ -230,3 +230,23 @@ def test_a_column_called_id_may_number_something_else_later(run):
     for row in ("{count},{word}", "{index},{word}", "{sentence},{word}"):
         tagged = run("predict", "model", "--jsonl", stdin=lines(row, header="id,word\n"))
         assert [json.loads(line)["tokens"] for line in tagged.splitlines()] == WORDS
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (lines("{sentence},{tag}", header="sentence_id,tag\n", gap=""), "numbers the tokens or the sentences"),
+        ("Sentence #,Tag\nSentence: 1,B-PER\n,O\nSentence: 2,O\n", "numbers the tokens or the sentences"),
+        (lines("{count},{tag}", header="id,tag\n"), "numbers the tokens or the sentences"),
+        (lines("{sentence},,{tag}", header="sentence_id,word,tag\n", gap=""), "all its cells are empty"),
+    ],
+)
+def test_a_file_without_words(run, content, fault):
+    name = written(content, "wordless.csv")
+    for label in (None, -1):
+        with pytest.raises(InputError, match=f"would be read as the words, but .*{fault}"):
+            read_conll(name, label)
+    assert read_conll(name, inputs=[0])[1][0][0] == "B-PER"
+    fit(run, lines("{word} {tag}"))
+    assert fault in run("predict", "model", name, fails=True)
+    assert fault in run("test", "model", "--data.test", name, fails=True)

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from vptorch.data import contents
-from vptorch.data.contents import BLANKS, TAG_NAME, WORD_NAME, are_chunk_tags, are_integers, are_span_tags, types_of
+from vptorch.data.contents import (
+    BLANKS,
+    ID_NAME,
+    SENTENCE_NAME,
+    TAG_NAME,
+    WORD_NAME,
+    are_chunk_tags,
+    are_integers,
+    are_span_tags,
+    types_of,
+)
 from vptorch.data.dialect import CONLLU_NAMES
 from vptorch.data.spans import mark_spans
 from vptorch.data.table import Key, Table
@@ -44,6 +54,22 @@ def first_words(table: Table, besides: Sequence[int] = ()) -> int:
     columns = [at for at in table.sound if at not in besides]
     likely = (at for at in columns if not _is_numbering(table, at) and not are_span_tags(table.columns[at].values))
     return next(likely, table.words)
+
+
+def check_words(table: Table, column: int) -> None:
+    """Refuse a column for the words if it is empty, or holds the ids that its name says it does."""
+    values, name = table.columns[column].values, table.name(column)
+    sentence_ids = SENTENCE_NAME.fullmatch(name) and contents.are_numbered(values)
+    if values == [""]:
+        fault = "all its cells are empty"
+    elif sentence_ids or (table.names and ID_NAME.fullmatch(name) and _is_numbering(table, column)):
+        fault = "it numbers the tokens or the sentences"
+    else:
+        return
+    raise InputError(
+        f"{table.source}: column {table.key(column)!r} would be read as the words, but {fault}. Give the file a column "
+        "of words, or name the inputs (inputs= in Python, --data.inputs in commands)"
+    )
 
 
 def check_defaults(table: Table, named_inputs: list[int], label: int) -> None:

@@ -79,7 +79,11 @@ class Choice:
 
     def labelled(self, table: Table) -> Text:
         """Return training data as `Text`."""
-        return self.text(table, *self.decide(table))
+        inputs, labels = self.decide(table)
+        text = self.text(table, inputs, labels)
+        if inputs and not self.input_keys:
+            ambiguity.check_words(table, inputs[0])
+        return text
 
     def text(self, table: Table, inputs: list[int], labels: list[int]) -> Text:
         """Return the table with those columns as inputs and label."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from vptorch.data import contents
-from vptorch.data.ambiguity import first_words
+from vptorch.data.ambiguity import check_words, first_words
 from vptorch.data.choosing import Choice, check_labelled
 from vptorch.data.contents import WORD_NAME, are_integers, are_span_tags, holds_tags, types_of
 from vptorch.data.formats.columns import RAW_TEXT
@@ -60,7 +60,10 @@ class Expected:
         for at, kind in zip(inputs[1:], self.layout.kinds[1:], strict=False):
             if kind in ("codes", "spans") and table.integers.get(table.name(at)) == {}:
                 raise InputError(f"{table.source}: {table.names[at]} holds integers, but the model learnt from names")
-        return list(map(table.index, inputs))
+        inputs = list(map(table.index, inputs))
+        if self.layout.kinds[:1] == ["words"]:
+            check_words(table, inputs[0])
+        return inputs
 
     def _by_name(self, table: Table) -> list[int] | None:
         """Return the inputs if names tell them, and None if their places must."""
