@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,8 @@ class Lines:
 
     def cells_by_row(self, columns: Mapping[str, Iterable[Any]]) -> Iterator[tuple[int, Sequence[Any]]]:
         """Yield each row, and the cells that it gets from columns with a cell per token."""
-        yield from zip(self.tokens.tolist(), zip(*columns.values(), strict=True), strict=True)
-        for row, cell in self.others.items():
-            yield row, [cell or name for name in columns]
+        others = ((row, [cell or name for name in columns]) for row, cell in self.others.items())
+        return chain(zip(self.tokens.tolist(), zip(*columns.values(), strict=True), strict=True), others)
 
 
 def read_columns(lines: Iterable[str], name: str, dialect: Dialect, documents: bool = False) -> Iterator[Page]:
@@ -155,8 +155,12 @@ def _uneven_row(raw: str, place: str, dialect: Dialect, width: int) -> list[str]
 
 def write_columns(page: Lines, dialect: Dialect, additions: Additions) -> str:
     """Return the lines, with the added columns after their own."""
-    lines, added = list(page.text), additions.columns
-    separator = "\t" if any(" " in str(value) for value in set().union(*added.values())) else dialect.delimiter
-    for row, cells in page.cells_by_row({name: map(str, column) for name, column in added.items()}):
-        lines[row] = with_cells(lines[row], separator, cells, row not in page.uneven)
+    lines, uneven = list(page.text), page.uneven
+    added: Mapping[str, Iterable[Any]] = additions.columns
+    values = set().union(*added.values())
+    separator = "\t" if any(" " in str(value) for value in values) else dialect.delimiter
+    if not all(isinstance(value, str) for value in values):  # most are, and converting them takes time
+        added = {name: map(str, column) for name, column in added.items()}
+    for row, cells in page.cells_by_row(added):
+        lines[row] = with_cells(lines[row], separator, cells, row not in uneven)
     return "".join(lines)
