@@ -11,6 +11,7 @@ from bench.timing import hardware
 SECTIONS = {
     "crfsuite": "tagging.against_crfsuite",
     "slow-peers": "tagging.against_slow_peers",
+    "crf": "crf.crf",
     "processes": "tagging.as_processes",
     "vectors": "vectors.classifiers_and_rankers",
     "decoders": "decoders.on_the_cpu",

@@ -47,7 +47,7 @@ class CrfChain(Chain):
 
     mistake_driven = False
     regular = False
-    grid = 64
+    grid = 256
 
     def __init__(self, features: int, layout: ChainLayout, temperature: float) -> None:
         super().__init__(features, layout)
