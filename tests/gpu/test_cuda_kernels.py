@@ -12,6 +12,7 @@ import vptorch
 from vptorch.data.sentences import text_of
 from vptorch.learner.noise import Dropout
 from vptorch.ops.chain import partition_triton, viterbi_torch, viterbi_triton
+from vptorch.ops.chain.marginals import forward_backward
 from vptorch.ops.matrices import Update
 from vptorch.ops.packing import offsets_of
 from vptorch.ops.step import step
@@ -117,3 +118,12 @@ def test_fused_update_equals_definition(tags, options):
     assert wrong == (gold != predicted).sum() > 0
     assert_equal(*(torch.zeros(weights.numel()).index_add_(0, *one.nonzero()) for one in (update, expected)))
     assert update.nonzero().cells.min() >= chain.columns  # nothing for row 0
+
+
+@pytest.mark.parametrize(("order", "scale"), [(1, 1), (1, 1000), (2, 1)])
+def test_forward_backward_equals_the_cpus(order, scale):
+    emissions, offsets, _, *steps = random_lattice(3, 3, order)
+    lattice = emissions.nan_to_num(0, neginf=-math.inf) * scale, offsets, *(part * scale for part in steps)
+    found, expected = forward_backward(*(part.to(CARD) for part in lattice)), forward_backward(*lattice)
+    assert expected[0].any()
+    torch.testing.assert_close([part.cpu() for part in found], expected, rtol=0, atol=1e-5 * scale)

@@ -10,7 +10,7 @@ from step_cost import step_cost
 
 import vptorch
 from vptorch.data.sentences import text_of
-from vptorch.learner import capture
+from vptorch.learner import capture, routes
 from vptorch.learner.learner import Learner
 from vptorch.learner.routes import Router
 from vptorch.ops import step_triton, trust
@@ -77,6 +77,16 @@ def assert_learns_as_the_cpu(found):
     assert torch.equal(found.model_.last.cpu(), expected.model_.last)
     assert torch.equal(found.model_.averaged.cpu(), expected.model_.averaged)
     assert found.predict(X) == expected.predict(X)
+
+
+@pytest.mark.parametrize("problem", [name for name, (task, *_) in REGULAR.items() if task == "tagging"])
+def test_a_crf_learns_the_cpus_weights_without_graphs(problem, tf32, monkeypatch):
+    task, examples, options = REGULAR[problem]
+    monkeypatch.setitem(REGULAR, problem, (task, examples, options | {"loss": "crf"}))
+    monkeypatch.setattr(routes, "FixedSteps", None)
+    found, tolerance = trained(problem, CARD), 0.002 if problem in FRACTIONAL else 0
+    assert found[0].any()
+    torch.testing.assert_close(found, trained(problem, torch.device("cpu")), rtol=0, atol=tolerance)
 
 
 def test_default_tagger_learns_the_cpus_weights(tf32):

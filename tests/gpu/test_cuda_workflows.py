@@ -84,6 +84,13 @@ def test_every_kind_of_input(options, sentences, given, tf32):
     assert found.predict(sentences[:2], **given) == expected.predict(sentences[:2], **given)
 
 
+@pytest.mark.parametrize(("sentences", "batch_size"), [(DICTS, 3), (X, 1)], ids=["dicts", "one at a time"])
+def test_the_crf_loss(sentences, batch_size, tf32):
+    found, expected = on_both(small_tagger(loss="crf", batch_size=batch_size), sentences, Y)
+    [found], [expected] = (tagger.predict_marginals(sentences[:1]) for tagger in (found, expected))
+    assert found == [pytest.approx(token, abs=0.002) for token in expected]
+
+
 def test_partial_labels_and_weights():
     on_both(small_tagger(), X, [[None, *row[1:]] for row in Y], [1, 0.3] * 3)
 
