@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.curation.sentences import items_of, picked, word_ids
-from vptorch.data.packing import boundaries, owners
+from vptorch.curation.sentences import picked, word_ids
+from vptorch.data.packing import boundaries, items_of, owners
 from vptorch.data.sentences import Sentences
 from vptorch.data.text import Text
 from vptorch.errors import InputError

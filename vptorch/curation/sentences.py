@@ -7,17 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from vptorch.data.packing import offsets_of
+from vptorch.data.packing import items_of, offsets_of
 from vptorch.data.text import Attributes, Column, Places, Text
 from vptorch.data.unicode import nfc
 from vptorch.features.keys import hashes
-
-
-def items_of(offsets: NDArray, chosen: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the items of the `chosen` packed sequences, and the offsets that divide those."""
-    lengths = offsets[chosen + 1] - offsets[chosen]
-    new = offsets_of(lengths)
-    return np.arange(new[-1]) + (offsets[chosen] - new[:-1]).repeat(lengths), new
 
 
 def picked(text: Text, sentences: NDArray) -> Text:

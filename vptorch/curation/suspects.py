@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from vptorch.curation.sentences import items_of, picked, sentence_ids, word_ids
+from vptorch.curation.sentences import picked, sentence_ids, word_ids
 from vptorch.data.choosing import Choice
-from vptorch.data.packing import boundaries, owner_of, owners
+from vptorch.data.packing import boundaries, items_of, owner_of, owners
 from vptorch.data.reading import Reader
 from vptorch.data.sniffing.head import Hints
 from vptorch.data.spans import SpanReader

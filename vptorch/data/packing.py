@@ -25,6 +25,17 @@ def owner_of(offsets: NDArray, item: int) -> int:
     return int(offsets.searchsorted(item, "right")) - 1
 
 
+def items_of(offsets: NDArray, chosen: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the items of the `chosen` sequences, and the offsets that divide those."""
+    return items_in(offsets[chosen], offsets[chosen + 1])
+
+
+def items_in(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the items from each of `starts` up to its stop, and the offsets that divide those runs."""
+    offsets = offsets_of(stops - starts)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(stops - starts), offsets
+
+
 def unpacked(items: list[Any], offsets: NDArray) -> list[list[Any]]:
     """Return a list for each sequence."""
     return [items[first:stop] for first, stop in pairwise(offsets.tolist())]

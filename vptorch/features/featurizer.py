@@ -87,7 +87,7 @@ class Featurizer:
         for first, keys in self.keys(columns, text.offsets):
             chunk = ids[first : first + keys.shape[1]]
             if self.buckets:
-                chunk.T[:] = _hashed_rows(keys, self.buckets)
+                chunk.T[:] = hashed_rows(keys, self.buckets)
             elif grow:
                 if admit is not None:
                     sketch, min_count = admit
@@ -266,7 +266,7 @@ class AttributeFeaturizer(Featurizer):
         self.scales = arrays["scales"]
 
 
-def _hashed_rows(keys: NDArray, buckets: int) -> NDArray:
+def hashed_rows(keys: NDArray, buckets: int) -> NDArray:
     """Return a row from 1 to `buckets` for each key: its upper 32 bits, as a fraction, times `buckets`."""
     half = np.uint64(32)
     return ((keys.view(np.uint64) >> half) * np.uint64(buckets) >> half) + 1

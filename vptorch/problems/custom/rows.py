@@ -12,16 +12,15 @@ import torch
 from numpy.typing import NDArray
 
 from vptorch.data.attributes import attributes_of
-from vptorch.data.packing import offsets_of
+from vptorch.data.packing import offsets_of, owner_of
 from vptorch.data.text import Places, Text
 from vptorch.errors import InputError
-from vptorch.features.featurizer import AttributeFeaturizer
+from vptorch.features.featurizer import AttributeFeaturizer, hashed_rows
 from vptorch.features.vocabulary import Vocabulary
 from vptorch.ops import packing
 from vptorch.ops.matrices import Bags, Matrix, Sparse
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that no two keys become one
-_HALF = np.uint64(32)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class _FactorPlaces(Places):
     first: int = 0
 
     def name(self, offsets: NDArray, token: int) -> str:
-        example = int(offsets.searchsorted(token, "right")) - 1
+        example = owner_of(offsets, token)
         return f"example {self.first + example}, factor {token - offsets[example]}"
 
 
@@ -93,13 +92,10 @@ class KeyedRows:
 
     def _rows(self, keys: NDArray, grow: bool) -> NDArray:
         mixed = keys.astype(np.uint64, order="C")  # users' keys may be small numbers, which would crowd one corner
-        mixed ^= mixed >> _HALF
+        mixed ^= mixed >> np.uint64(32)
         mixed *= _SPREAD
         if self.table_size is not None:
-            mixed >>= _HALF
-            mixed *= np.uint64(self.table_size)
-            mixed >>= _HALF
-            return (mixed.astype(np.int32) + 1) * (keys != 0)
+            return np.where(keys != 0, hashed_rows(mixed, self.table_size).astype(np.int32), 0)
         rows = np.empty((keys.size, 1), np.int32)
         (self.vocabulary.add if grow else self.vocabulary.look_up)(mixed.view(np.int64).reshape(1, -1), rows)
         return rows.reshape(keys.shape)

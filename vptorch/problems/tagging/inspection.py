@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from vptorch.data.packing import unpacked
 from vptorch.data.sentences import text_of
 from vptorch.data.text import Text
 from vptorch.errors import InputError
@@ -16,7 +17,6 @@ from vptorch.learner.batch import Batch
 from vptorch.ops.matrices import Joined, Sparse
 from vptorch.problems.base import Report
 from vptorch.problems.perceptron_model import PerceptronModel
-from vptorch.problems.tagging.result import by_sentence
 
 if TYPE_CHECKING:
     from vptorch.problems.tagging.problem import Tagging
@@ -54,7 +54,7 @@ def vote_shares(model: PerceptronModel[Tagging], batch: Batch, max_voters: int |
         chain.add_votes(by_state, states, batch, votes)
         by_label[tokens, tagset.decode(states.numpy(force=True), offsets)] += float(votes)
     voted = tagset.decode(chain.decode_votes(by_state, batch, model.averaged).numpy(force=True), offsets)
-    return by_sentence((by_label[tokens, voted] / float(history.votes.sum())).tolist(), offsets)
+    return unpacked((by_label[tokens, voted] / float(history.votes.sum())).tolist(), offsets)
 
 
 def explain(model: PerceptronModel[Tagging], text: Text, token: int) -> dict[str, Any]:

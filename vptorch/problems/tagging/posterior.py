@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.data.packing import boundaries, offsets_of, owners
+from vptorch.data.packing import boundaries, items_in
 from vptorch.data.tagset import Tagset
 from vptorch.errors import InputError
 from vptorch.ops.chain.marginals import log_sums
@@ -81,8 +81,7 @@ class Posterior:
         It is that of the first tag, plus that of each further tag given those before. With `joined` (tags, tags), which
         says where a tag continues the one before, it also takes that the next token does not continue the run.
         """
-        bounds = offsets_of(stops - starts)
-        tokens = (starts - bounds[:-1])[owners(bounds)] + np.arange(bounds[-1])
+        tokens, bounds = items_in(starts, stops)
         borders, after = boundaries(bounds, len(tokens)), np.minimum(tokens + 1, len(path) - 1)
         following = self._following(path, tokens, after, borders[:-1])
         steps = following.gather(1, self._tensor(path[after, None]))[:, 0].numpy(force=True).astype(float)

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vptorch.data.packing import boundaries, offsets_of
+from vptorch.data.packing import boundaries, offsets_of, unpacked
 from vptorch.data.tagset import Tagset
 from vptorch.data.text import Column
 from vptorch.ops.chain.checks import check_path_count
@@ -131,7 +130,7 @@ class Tagged:
     def margins(self) -> list[list[float]]:
         """Return, for each token, the best path's lead over the best one with another tag there."""
         best = self.tagset.decode(self.best, self._bounds)
-        return by_sentence(self.rivals.lead_over(self.rivals.labels != best[:, None]).tolist(), self._bounds)
+        return unpacked(self.rivals.lead_over(self.rivals.labels != best[:, None]).tolist(), self._bounds)
 
     def spans(self) -> list[list[Span]]:
         """Return the predicted spans, each with the best path's lead over the best one without it."""
@@ -164,11 +163,11 @@ class Tagged:
     def probabilities(self) -> list[list[float]]:
         """Return the probability of each token's predicted tag."""
         labels = self.tagset.decode(self.path, self._bounds)
-        return by_sentence(self.marginals()[np.arange(len(labels)), labels].tolist(), self._bounds)
+        return unpacked(self.marginals()[np.arange(len(labels)), labels].tolist(), self._bounds)
 
     def marginals_by_name(self) -> list[list[dict[str, float]]]:
         labels = self.tagset.labels
-        return by_sentence([dict(zip(labels, row, strict=True)) for row in self.marginals().tolist()], self._bounds)
+        return unpacked([dict(zip(labels, row, strict=True)) for row in self.marginals().tolist()], self._bounds)
 
     def span_probabilities(self, path: NDArray) -> NDArray:
         """Return the probability (spans,) of each span of a legal path of states: of exactly that type and extent."""
@@ -184,13 +183,9 @@ class Tagged:
         return self.spans_of(self.path).listed(ProbableSpan, self.span_probabilities(self.path))
 
 
-def by_sentence(cells: list[Any], offsets: NDArray) -> list[list[Any]]:
-    return [cells[first:stop] for first, stop in pairwise(offsets.tolist())]
-
-
 def tags_of(tagset: Tagset, states: NDArray, offsets: NDArray) -> list[list[str]]:
     """Return each sentence's path of states as the user's tags."""
-    return by_sentence(Column(tagset.labels, tagset.decode(states, offsets)).cells(), offsets)
+    return unpacked(Column(tagset.labels, tagset.decode(states, offsets)).cells(), offsets)
 
 
 def _copies_by_label(tagset: Tagset) -> tuple[Copies, NDArray]:
