@@ -56,6 +56,9 @@ def outputs(folder):
             own = vptorch.StructuredPerceptron.load(folder / name.replace(" ", "-"), kind)
             found[name] = [own.predict(examples(6, 1)[0], mode) for mode in ("averaged", "voted")]
         found["gradient dicts"] = scored(GradientModule.load(folder / "gradient-dicts"), DICTS)
+        crf, strict = vptorch.Tagger.load(folder / "crf"), vptorch.Tagger.load(folder / "calibrated")
+        found["crf"] = [[round(max(token.values()), 3) for token in row] for row in crf.predict_marginals(X)]
+        found["calibrated"] = [str(strict.calibration_), strict.predict(X)]
         found["named"] = [named.feature_names_in_.tolist(), named.epochs]
     return found
 
@@ -102,6 +105,12 @@ if __name__ == "__main__":
         size = 50 if name == "batched pointers" else None
         own = vptorch.StructuredPerceptron(kind(), epochs=1, vote=True, table_size=size).fit(*examples(6))
         own.save(folder / name.replace(" ", "-"))
+    vptorch.Tagger(loss="crf").fit(X, Y).save(folder / "crf")
+    doubtful = [["O", "B-LOC", "O", "B-PER"]] * 9
+    strict = (
+        vptorch.Tagger().fit(X, Y).calibrate(X[:1] * 9 + [["x", "Bo", "to", "B-52"]] * 9, Y[:1] * 9 + doubtful, 0.8)
+    )
+    strict.save(folder / "calibrated")
     os.chdir(tempfile.mkdtemp())
     Path("numbered.csv").write_text(NUMBERED, "utf-8")
     numbered = TaggingDataModule("numbered.csv", tag_names=["O", "PER-B", "PER-I"])
