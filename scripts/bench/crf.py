@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import crfsuite
-from bench.accuracy import SEEDS, spread
+from bench.accuracy import SEEDS, configured, spread
 from bench.corpora import tagged
 from bench.tagging import as_strings, score, with_usual_tags
 from bench.timing import duration, heading, process, ratio, row, timed
@@ -50,15 +50,17 @@ def _accuracy(data):
     names = {"CoNLL-2003": "conll2003", "CoNLL-2000": "conll2000", "Spanish": "spanish", "BC5CDR": "bc5cdr"}
     cases = {title: tagged(data, name) for title, name in names.items()} | {"Korean GSD UPOS": _korean(data)}
     for title, (train, test) in cases.items():
-        scores, times = zip(*(_runs(loss, train, test) for loss in ("crf", "perceptron")), strict=True)
+        scores, times = zip(*(_runs(train, test, loss=loss) for loss in ("crf", "perceptron")), strict=True)
         row(title, *scores, *times)
+    found, seconds = _runs(*cases["CoNLL-2003"], **configured("conll2003-crf"))
+    row("CoNLL-2003, `conll2003-crf.yaml`", found, "", seconds, "")
     options = "--data.train", Path(data, "conll2003/eng.train"), "--model.loss=crf", "--trainer.accelerator=cpu"
     seconds, peak = process("-m", "vptorch", "fit", *options, "--output=model")
     print(f"\n`vptorch fit --model.loss crf` on CoNLL-2003 takes {seconds:.1f} s, with a peak of {peak:,.0f} MB.")
 
 
-def _runs(loss, train, test):
+def _runs(train, test, **options):
     """The test scores and the median time of training with each seed, as cells."""
-    runs = [timed(partial(Tagger(loss=loss, seed=seed).fit, *train), 1, warm=False) for seed in SEEDS]
+    runs = [timed(partial(Tagger(seed=seed, **options).fit, *train), 1, warm=False) for seed in SEEDS]
     times = [seconds for seconds, _ in runs]
     return spread([100 * tagger.score(*test) for _, tagger in runs]), duration(statistics.median(times))

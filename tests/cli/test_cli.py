@@ -88,7 +88,7 @@ def test_conllu_is_tagged_in_place(run):
     assert run("predict", "model", stdin=CONLLU.replace("NOUN\tN\tNumber=Sing", "_\tN\t_")) == CONLLU
 
 
-@pytest.mark.parametrize("config", ["conll2000", "conll2002", "conll2003", "pos"])
+@pytest.mark.parametrize("config", ["conll2000", "conll2002", "conll2003", "conll2003-crf", "pos"])
 def test_tagging_configs_read_local_files(run, config):
     content = THREE_COLUMNS.replace(" O", " O O").replace(" B-PER", " B-NP B-PER")
     assert "100.00" in fit(run, content, "--config", ROOT / f"configs/{config}.yaml")
