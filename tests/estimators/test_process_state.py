@@ -215,7 +215,7 @@ def test_compare_runs_anew_after_an_upgrade(monkeypatch):
 
     def is_reused():
         notes = []
-        runs.run_all(runs.Plan({"one": []}, [0]), [], Path("comparison"), notes.append)
+        runs.run_all(runs.Comparison({"one": []}, [0]), [], Path("comparison"), notes.append)
         return "done before" in notes[-1]
 
     monkeypatch.setattr(subprocess, "run", trial_process)
