@@ -14,6 +14,8 @@ from sklearn.datasets import make_classification
 
 from vptorch.data.sentences import text_of
 from vptorch.data.vectors import Vectors
+from vptorch.ops.chain.marginals import log_sums
+from vptorch.ops.chain.partition_torch import distribution
 from vptorch.training import PerceptronModule, TaggingDataModule
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +52,12 @@ def fitted(module=None, datamodule=None, ckpt_path=None, **options):
 
 def assert_same_state(first, second):
     torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
+
+
+def forward_backward(*lattice):
+    """The states' probabilities and the backward scores, from `log_sums`."""
+    sums = log_sums(*lattice)
+    return distribution(sums.through, 1), sums.backward
 
 
 # Tagged files

@@ -22,3 +22,10 @@ def check_count(name: str, value: object, least: int = 1) -> None:
 def check_number(name: str, value: object, below: float = math.inf) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < below:
         raise InputError(f"{name} must be a number from 0 to less than {below}, got {value!r}")
+
+
+def check_split(name: str, split: object, extra: str | None = None) -> None:
+    """Refuse labelled data other than `(X, y)`, which may have an `extra` third part if that is named."""
+    forms = {2: "(X, y)"} if extra is None else {2: "(X, y)", 3: f"(X, y, {extra})"}
+    if not (isinstance(split, tuple | list) and len(split) in forms):
+        raise InputError(f"{name} must be {' or '.join(forms.values())}")

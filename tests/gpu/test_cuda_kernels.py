@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from cards import CARD
+from helpers import forward_backward
 from oracles import assert_partition_matches, random_corpus, random_lattice
 from torch.utils._pytree import tree_map_only
 
@@ -12,7 +13,6 @@ import vptorch
 from vptorch.data.sentences import text_of
 from vptorch.learner.noise import Dropout
 from vptorch.ops.chain import partition_triton, viterbi_torch, viterbi_triton
-from vptorch.ops.chain.marginals import forward_backward
 from vptorch.ops.matrices import Update
 from vptorch.ops.packing import offsets_of
 from vptorch.ops.step import step

@@ -3,11 +3,10 @@ import math
 
 import pytest
 import torch
+from helpers import forward_backward
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import random_lattice
-
-from vptorch.ops.chain.marginals import forward_backward
 
 backends = pytest.mark.parametrize("backend", ["auto", "torch"])
 dtypes = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

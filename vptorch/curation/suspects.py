@@ -22,7 +22,6 @@ from vptorch.estimators.tagger import Tagger
 from vptorch.ops.state import isolated
 from vptorch.problems.calibration import Calibration, best_temperature
 from vptorch.problems.tagging.methods import labelled_text
-from vptorch.problems.tagging.result import Tagged
 from vptorch.problems.tagging.schema import Schema
 from vptorch.problems.tagging.settings import TaggingSettings
 
@@ -179,8 +178,7 @@ def _calibrate(model: Any, text: Text, given: NDArray) -> None:
     tokens = np.flatnonzero((given >= 0) & (given < len(model.problem.schema.tagset.labels)))
 
     def likelihoods(temperature: float) -> NDArray:
-        at = (Tagged(old.tagset, old.lattice, old.offsets, old.backend, lambda: temperature) for old in results)
-        return np.concatenate([result.marginals() for result in at])[tokens, given[tokens]]
+        return np.concatenate([result.at(temperature).marginals() for result in results])[tokens, given[tokens]]
 
     model.calibration = Calibration(best_temperature(likelihoods) if len(tokens) else 1.0)
 

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from vptorch.data.files import Source
-from vptorch.errors import InputError, check_choice, check_count
+from vptorch.errors import InputError, check_choice, check_count, check_split
 from vptorch.ops.memory import torch_device
 from vptorch.ops.operators import BACKENDS
 from vptorch.ops.state import isolated
@@ -92,3 +92,8 @@ class Estimator(BaseEstimator, Generic[AnyProblem]):
 def check_patience(validation: Any, patience: int) -> None:
     if validation is None and patience != PATIENCE:
         raise InputError(f"patience={patience!r} has no effect without validation")
+
+
+def check_validation(validation: Any, extra: str | None = None) -> None:
+    if validation is not None:
+        check_split("validation", validation, extra)

@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from vptorch.data.vectors import Vectors
 from vptorch.errors import InputError
+from vptorch.estimators.base import check_validation
 from vptorch.estimators.vectors import VectorEstimator
 from vptorch.ops.state import isolated
 from vptorch.problems.calibration import Calibration
@@ -65,8 +66,7 @@ class Classifier(ClassifierMixin, VectorEstimator[Classification]):
 
     def fit(self, X: Any, y: Any, *, validation: tuple[Any, Any] | None = None) -> Self:
         """Train a new model. With `validation`, which is `(X, y)`, it is then calibrated on that."""
-        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise InputError("validation must be (X, y)")
+        check_validation(validation)
         self._fit_vectors(X, y)
         return self if validation is None else self.calibrate(*validation)
 

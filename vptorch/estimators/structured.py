@@ -3,8 +3,7 @@
 from typing import Any, Self
 
 from vptorch.data.files import Source
-from vptorch.errors import InputError
-from vptorch.estimators.base import PATIENCE, Estimator, check_patience
+from vptorch.estimators.base import PATIENCE, Estimator, check_patience, check_validation
 from vptorch.ops.state import isolated
 from vptorch.problems.custom.examples import Examples
 from vptorch.problems.custom.factors import each_scores
@@ -51,8 +50,7 @@ class StructuredPerceptron(Estimator[Custom]):
     def fit(self, X: Any, y: Any, *, validation: tuple[Any, Any] | None = None, patience: int = PATIENCE) -> Self:
         """Train a new model. `validation` is `(X, y)`; it and `patience` are as for `Tagger.fit`."""
         check_patience(validation, patience)
-        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise InputError("validation must be (X, y)")
+        check_validation(validation)
         held_out = None if validation is None else Examples.labelled(*validation, source="validation")
         return self._fit(Examples.labelled(X, y), held_out, patience)
 

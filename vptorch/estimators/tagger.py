@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from vptorch.data.sentences import Sentences, Tags, Token
-from vptorch.errors import InputError, check_count
-from vptorch.estimators.base import PATIENCE, Estimator, check_patience
+from vptorch.errors import check_count
+from vptorch.estimators.base import PATIENCE, Estimator, check_patience, check_validation
 from vptorch.learner.batch import Batch
 from vptorch.ops.state import isolated
 from vptorch.problems.base import Weighted
@@ -120,8 +120,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
             patience: See `validation`.
         """
         check_patience(validation, patience)
-        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
-            raise InputError("validation must be (X, y) or (X, y, vectors)")
+        check_validation(validation, "vectors")
         text, held_out = labelled_text(X, y, vectors, sample_weight, self._list_columns), None
         if validation is not None:
             held_vectors = validation[2] if len(validation) == 3 else None
@@ -154,9 +153,10 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         `mode` is "averaged", "voted", "sampled" or "last". `max_voters` approximates the vote with fewer hypotheses.
         """
         plain = mode == "averaged" and max_voters is None and vectors is None and forced is None
-        if plain and type(X) is list and len(X) < FEW_SENTENCES and (single := self._single_sentences()):
+        few = type(X) is list and len(X) < FEW_SENTENCES
+        if plain and few and (single := self._single_sentences()) and not self.model_.threshold():
             tags = Predictions(map(single.tags, X))
-            if None not in tags and not self.model_.threshold():
+            if None not in tags:
                 return tags
         return self._predict_many(X, mode, max_voters, vectors, forced)
 

@@ -20,7 +20,7 @@ from vptorch.ops.step_torch import GRID
 from vptorch.problems.base import joined
 from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Decoder, Model
-from vptorch.problems.settings import MODES
+from vptorch.problems.settings import MODES, check_max_voters
 from vptorch.storage.arrays import narrowed
 from vptorch.storage.tensors import Tensors
 
@@ -101,8 +101,7 @@ class PerceptronModel(Model[AnyProblem]):
         if mode == "voted":
             history = self.voters(max_voters)
             return lambda batch: structure.decode_votes(count_votes(structure, history, batch), batch, self.averaged)
-        if max_voters is not None:
-            raise InputError(f"max_voters is for the mode 'voted', and the mode is {mode!r}")
+        check_max_voters(max_voters, mode)
         return partial(structure.predict, self.weights(mode))
 
     @isolated

@@ -81,6 +81,11 @@ def check_positive(name: str, value: float | None) -> None:
             raise InputError(f"{name} must be above 0")
 
 
+def check_max_voters(max_voters: int | None, mode: str) -> None:
+    if max_voters is not None and mode != "voted":
+        raise InputError(f"max_voters is for the mode 'voted', and the mode is {mode!r}")
+
+
 def check_table_size(size: int | None) -> None:
     if size is not None:
         check_count("table_size", size)

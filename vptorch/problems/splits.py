@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from vptorch.data import hub
 from vptorch.data.sniffing.head import Hints
-from vptorch.errors import InputError
+from vptorch.errors import InputError, check_split
 
 SPLITS = ("train", "validation", "test")
 
@@ -69,9 +69,7 @@ class Splits(ABC):
         if self.options.in_python:
             if not isinstance(source, tuple | list):
                 return source  # an estimator has checked and converted them
-            forms = {2: "(X, y)"} if self.extra is None else {2: "(X, y)", 3: f"(X, y, {self.extra})"}
-            if len(source) not in forms:
-                raise InputError(f"the {split} data must be {' or '.join(forms.values())}")
+            check_split(f"the {split} data", source, self.extra)
             return self.of_python(split, *source)
         if self.options.sources.get(split) is not None:
             return self.read(split, source, None)

@@ -19,7 +19,7 @@ from vptorch.problems.perceptron import PerceptronProblem
 from vptorch.problems.perceptron_model import PerceptronModel
 from vptorch.problems.registry import check_own_options
 from vptorch.problems.saving import load_model
-from vptorch.problems.settings import CODE, MODES, plain
+from vptorch.problems.settings import CODE, MODES, check_max_voters, plain
 from vptorch.training.base import TrainingModule
 from vptorch.training.distributed import Exchange
 from vptorch.training.loaders import Step
@@ -161,8 +161,7 @@ class PerceptronModule(TrainingModule):
             settings.check_effective(self.data.batch_size)
         if self.mode in ("voted", "sampled") and not settings.vote:
             raise InputError(f"mode {self.mode!r} needs the training history: set vote to true")
-        if self.max_voters is not None and self.mode != "voted":
-            raise InputError(f"max_voters is for the mode 'voted', and the mode is {self.mode!r}")
+        check_max_voters(self.max_voters, self.mode)
         if self.initial is not None:
             self._inherit(self.initial.problem.settings, settings.structural)
         problem, corpus, start = self._encode(kind, kind.settings_class.of(self.options))

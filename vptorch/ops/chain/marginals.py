@@ -6,7 +6,6 @@ from torch import Tensor
 from vptorch.ops.chain import marginals_numba, viterbi_torch
 from vptorch.ops.chain.directions import Directions, both_directions
 from vptorch.ops.chain.partition import log_partition
-from vptorch.ops.chain.partition_torch import distribution
 from vptorch.ops.packing import padded_groups
 
 
@@ -33,15 +32,3 @@ def log_sums(
     elif backend == "auto" and emissions.is_cuda and len(transitions) == transitions.shape[1]:
         recursion = _forward_sums_on_card
     return both_directions(recursion, emissions, offsets, transitions, start, end)
-
-
-def forward_backward(
-    emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor, end: Tensor, backend: str = "auto"
-) -> tuple[Tensor, Tensor]:
-    """The probability of each state at each token, and the backward scores. Both are (tokens, states).
-
-    A backward score is the log-sum of the ways to finish from a state, with the token's own emission and `end`, up to a
-    constant per token. In a sentence without a legal path all probabilities are 0.
-    """
-    sums = log_sums(emissions, offsets, transitions, start, end, backend)
-    return distribution(sums.through, 1), sums.backward

@@ -13,8 +13,8 @@ from vptorch.data.plan import Plan
 from vptorch.data.reading import Reader
 from vptorch.data.table import GOLD_COPY, PREDICTED_NAME, Additions, Page, Table
 from vptorch.data.text import UNKNOWN, Text
-from vptorch.errors import InputError
 from vptorch.problems.base import PredictOptions
+from vptorch.problems.settings import check_max_voters
 from vptorch.problems.tagging.result import Tagged
 
 LEAST_MARGINAL = 0.001  # less probable tags are not written
@@ -54,8 +54,7 @@ def _with_confidence(model: Any, options: PredictOptions) -> Callable[[Text], Fo
     tagged = model.problem.tagger(model, options.mode)
     if options.probabilities:
         model.temperature(options.mode)  # it refuses now, before anything is read, if there are none
-    if options.max_voters is not None:
-        raise InputError(f"max_voters is for the mode 'voted', and the mode is {options.mode!r}")
+    check_max_voters(options.max_voters, options.mode)
 
     def predict(text: Text) -> Found:
         found: Found = {}

@@ -1,6 +1,7 @@
 """A tagger's predictions beside the gold tags of held-out text, for calibration."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from vptorch.data.text import Text
 from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
 from vptorch.problems.calibration import Predictions
-from vptorch.problems.tagging.posterior import PathSpans
 from vptorch.problems.tagging.result import Tagged
 
 #: One number needs little data. A temperature is fitted on at most so many tokens, or moves between their states,
@@ -29,30 +29,30 @@ class _Chunk:
         self.tagset, self.offsets, self.gold = self.result.tagset, batch.offsets.numpy(), batch.gold.numpy()
         self.labels = labels
 
-    def _at(self, temperature: float) -> Tagged:
-        result = self.result
-        return Tagged(self.tagset, result.lattice, result.offsets, result.backend, lambda: temperature)
-
     def of_labels(self, labels: NDArray, temperature: float) -> NDArray:
         """Return the probability (tokens,) of a label at each token. One that the model lacks has 0."""
-        marginals = self._at(temperature).marginals()
+        marginals = self.result.at(temperature).marginals()
         known = labels < marginals.shape[1]
         return np.where(known, marginals[np.arange(len(labels)), np.where(known, labels, 0)], 0)
 
-    def spans(self) -> PathSpans:
-        return self.result.spans_of(self.result.best)
-
-    def predictions(self, temperature: float) -> Predictions:
+    @cached_property
+    def outcomes(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The fields of `Predictions` that no temperature changes: `right`, `examples` and `gold`."""
         best, sentences = self.result.best, owners(self.offsets)
         if self.tagset.scheme == "plain":
-            return Predictions(self.of_labels(best, temperature), best == self.gold, sentences, np.diff(self.offsets))
-        spans, reader = self.spans(), SpanReader(self.labels, self.tagset.spelling)
+            return best == self.gold, sentences, np.diff(self.offsets)
+        spans, reader = self.result.spans_of(best), SpanReader(self.labels, self.tagset.spelling)
         gold = reader(self.gold, boundaries(self.offsets, len(best))[:-1])
         kinds = np.array([reader.types.index(name) for name in spans.types], int)[spans.kinds]
         same_extent = gold.starts[spans.starts] & (gold.last_tokens()[spans.starts] == spans.stops - 1)
         right = same_extent & (gold.kinds[spans.starts] == kinds)
-        wanted = np.bincount(sentences[gold.starts], minlength=len(self.offsets) - 1)
-        return Predictions(self._at(temperature).span_probabilities(best), right, spans.sentences, wanted)
+        return right, spans.sentences, np.bincount(sentences[gold.starts], minlength=len(self.offsets) - 1)
+
+    def predictions(self, temperature: float) -> Predictions:
+        best = self.result.best
+        if self.tagset.scheme == "plain":
+            return Predictions(self.of_labels(best, temperature), *self.outcomes)
+        return Predictions(self.result.at(temperature).span_probabilities(best), *self.outcomes)
 
 
 def _corpus(model: Any, text: Text) -> tuple[Batch, list[str]]:
@@ -72,7 +72,7 @@ def likelihoods(model: Any, text: Text) -> Callable[[float], NDArray]:
     step = -(-text.tokens // int(min(MOST_TOKENS, max(LEAST_TOKENS, MOST_MOVES / moves))))
     sample = corpus[corpus.offsets.diff().nonzero()[::step, 0]]
     chunks = [_Chunk(model, batch, labels) for batch in model.problem.chunks(sample)]
-    if chunks[0].tagset.scheme == "plain" or sum(len(chunk.spans().starts) for chunk in chunks) < LEAST_SPANS:
+    if chunks[0].tagset.scheme == "plain" or sum(len(chunk.outcomes[0]) for chunk in chunks) < LEAST_SPANS:
         return lambda temperature: np.concatenate([chunk.of_labels(chunk.gold, temperature) for chunk in chunks])
     return lambda temperature: np.concatenate([chunk.predictions(temperature).of_what_happened() for chunk in chunks])
 

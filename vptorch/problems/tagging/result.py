@@ -74,6 +74,10 @@ class Tagged:
         self.temperature, self.threshold = temperature, threshold
         self._bounds = offsets.numpy(force=True)
 
+    def at(self, temperature: float) -> "Tagged":
+        """Return the same scores at another temperature, without a threshold."""
+        return Tagged(self.tagset, self.lattice, self.offsets, self.backend, lambda: temperature)
+
     @cached_property
     def best(self) -> NDArray:
         """The best states (tokens,)."""
@@ -147,11 +151,12 @@ class Tagged:
 
     @cached_property
     def _marginals(self) -> NDArray:
-        posterior, labels = self._posterior, self.tagset.label_of_state
         if self.tagset.neighbour:
             copies, labels = _copies_by_label(self.tagset)
             lattice = Lattice(*copies.lattice(*self.lattice))
             posterior = Posterior(lattice, self.offsets, self.temperature(), self.backend)
+        else:
+            posterior, labels = self._posterior, self.tagset.label_of_state
         of_tags = posterior.of_tags()
         totals = of_tags.new_zeros(len(of_tags), len(self.tagset.labels))
         return totals.index_add_(1, torch.from_numpy(labels).to(totals.device), of_tags).clamp_(max=1).numpy(force=True)
