@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import islice
 from numbers import Integral
 from operator import itemgetter
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vptorch.data.attributes import LARGEST, ONE_KIND, attributes_of
 from vptorch.data.contents import mostly
+from vptorch.data.packing import offsets_of
 from vptorch.data.text import UNKNOWN, Column, Text, is_text
 from vptorch.errors import InputError
 
@@ -38,7 +39,7 @@ def text_of(
     """
     sentences = _sequences(X, "X", "tokens")
     lengths = list(map(len, sentences))
-    text = Text([], np.fromiter(accumulate(lengths, initial=0), np.int64))
+    text = Text([], offsets_of(lengths))
 
     def tags(rows: Tags | None, name: str) -> Column | None:
         if rows is None:

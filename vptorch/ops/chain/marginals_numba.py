@@ -49,7 +49,11 @@ def step_factors(transitions: NDArray) -> tuple[NDArray, NDArray]:
 
 @inlined
 def _weighted_sum(weights: NDArray, factors: NDArray, first: int, tags: int) -> Any:
-    """The sum of the vectors from `factors.flat[first]` on, each times its weight."""
+    """The sum of the vectors from `factors.flat[first]` on, each times its weight.
+
+    `partition_numba._sums` has its own copy of this loop: calling a shared one doubles the time of a backward pass
+    over few tags.
+    """
     even = odd = v.repeat(factors.dtype.type(0))
     for old in range(1, tags, 2):  # two chains hide the latency of an addition
         even = v.multiply_add(v.repeat(weights[at(old - 1)]), v.load(factors, first + (old - 1) * LANES), even)
