@@ -2,8 +2,14 @@
 
 import sys
 
+import numba
+import numpy as np
 import pytest
+import torch
 from helpers import python
+
+from vptorch.jit.internals import spread
+from vptorch.jit.threads import in_shares
 
 LOAD_KERNELS = "from vptorch.jit.threads import share_count"
 FORK = """
@@ -37,3 +43,27 @@ def test_a_forked_process_can_ask_torch_for_more_threads():
     """It would wait forever for the parent's threads, had OpenMP not been told to end them."""
     more = "import signal; signal.alarm(30); torch.set_num_threads(2); print(int(torch.ones(10**6).sum()))"
     assert output_of(*STEPS.values(), FORK, more) == ["1000000"]
+
+
+@numba.njit(nogil=True)
+def count_calls(calls, threads, failing, shares, share, team):
+    if team:
+        return spread(team, shares)
+    if share == failing:
+        raise ValueError("this share fails")
+    calls[share] += 1
+    threads[share] = numba.get_thread_id()
+
+
+@pytest.mark.parametrize("shares", [1, 2, 7])
+def test_each_share_runs_once_and_on_as_many_threads_as_torch_has(shares):
+    calls, threads = np.zeros((2, shares), int)
+    in_shares(count_calls, shares, calls, threads, -1)
+    assert calls.tolist() == [1] * shares
+    assert len(set(threads)) == min(shares, torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+@pytest.mark.parametrize("failing", [0, 3])
+def test_the_error_of_any_share_reaches_the_caller(failing):
+    with pytest.raises(ValueError, match="this share fails"):
+        in_shares(count_calls, 4, np.zeros(4, int), np.zeros(4, int), failing)

@@ -4,12 +4,12 @@ It is a hash table with linear probing: `table` holds rows, 0 where it is free, 
 Sorting or searching the keys in place of it takes ten times as long.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import prefetch
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 
 AHEAD = 12  # keys between asking for an entry and needing it
 
@@ -34,8 +34,11 @@ def _probe(table: NDArray, row_keys: NDArray, keys: NDArray, template: int, item
 
 
 @kernel
-def _find(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, first: int, stop: int) -> None:
-    """Fill `rows` for the items from `first` up to `stop`."""
+def _find(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, shares: int, share: int, team: int) -> None:
+    """Fill `rows` for a share of the items."""
+    if team:
+        return spread(team, shares)
+    first, stop = len(rows) * share // shares, len(rows) * (share + 1) // shares
     found, mask = np.empty(stop - first, np.int32), len(table) - 1
     for template in range(len(keys)):
         for item in range(first, stop):  # in a pass of their own, the cache misses overlap
@@ -46,13 +49,6 @@ def _find(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, first
             if (row != 0) & (row_keys[at(row)] != keys[template, at(item)]):
                 row = _probe(table, row_keys, keys, template, item)[1]
             rows[at(item), template] = row
-
-
-@parallel_kernel
-def _find_parallel(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, shares: int) -> None:
-    for share in numba.prange(shares):
-        first, stop = len(rows) * np.int64(share) // shares, len(rows) * (np.int64(share) + 1) // shares
-        _find(table, row_keys, keys, rows, first, stop)
 
 
 @kernel
@@ -92,10 +88,7 @@ class Vocabulary:
 
     def look_up(self, keys: NDArray, rows: NDArray) -> None:
         """Fill `rows` (items, templates), int32, for `keys` (templates, items)."""
-        if (shares := share_count(len(rows), 4 * keys.size)) == 1:
-            _find(self._table, self._row_keys, keys, rows, 0, len(rows))
-        else:
-            in_parallel(_find_parallel, self._table, self._row_keys, keys, rows, shares)
+        in_shares(_find, share_count(len(rows), 4 * keys.size), self._table, self._row_keys, keys, rows)
 
     def rows(self, keys: NDArray) -> NDArray:
         """Return the int32 row of each key, in any shape."""

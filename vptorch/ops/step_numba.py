@@ -1,13 +1,11 @@
 """Applying an update on the CPU. See `step_torch` for the definition."""
 
-from typing import Any
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import prefetch
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 
 AHEAD = 24  # entries between asking for a cell and needing it
 SQUARES, SCRATCH = 2, 3  # the places of `Records.squares` and `Records.scratch` among a record's four float32
@@ -29,10 +27,13 @@ def _step_share(
     damping: float,
     votes: float,
     grid: int,
-    share: int,
     shares: int,
+    share: int,
+    team: int,
 ) -> None:
     """Take the steps of one share's cells. No loop branches on the data, so that cache misses overlap."""
+    if team:
+        return spread(team, shares)
     halves, floor, scale = records.view(np.float32), np.float32(damping), np.float32(grid)
     own, count = np.zeros(len(cells) + AHEAD + 1, np.int32), 0
     for entry in range(len(cells)):  # list the share's own entries
@@ -62,21 +63,11 @@ def _step_share(
         steps[index] = step
 
 
-@parallel_kernel
-def _step_parallel(arguments: Any, shares: int) -> None:
-    for share in numba.prange(shares):
-        _step_share(*arguments, np.int64(share), shares)
-
-
 def step_cells(
     weights: NDArray, records: NDArray, cells: NDArray, values: NDArray, damping: float, votes: float, grid: int
 ) -> NDArray:
     """`step_torch.step` on arrays: it returns the step taken at each of `cells`."""
     steps = np.zeros(len(cells), np.float32)
-    arguments = weights, records, cells, values, steps, damping, votes, grid
     shares = share_count(len(cells) // 2048, 25 * len(cells))
-    if shares == 1:
-        _step_share(*arguments, 0, 1)
-    else:
-        in_parallel(_step_parallel, arguments, shares)
+    in_shares(_step_share, shares, weights, records, cells, values, steps, damping, votes, grid)
     return steps

@@ -5,17 +5,17 @@ Sentences are taken one at a time, so that their forward and backward scores sta
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 from vptorch.ops.chain.fused_numba import empty_batch, first_shared, gather, lowered_emissions, state_after, step_scores
 from vptorch.ops.chain.marginals_numba import step_factors, sum_range
 from vptorch.ops.chain.tables import Tables
-from vptorch.ops.chain.viterbi_numba import token_cuts
+from vptorch.ops.chain.viterbi_numba import own_sentences
 from vptorch.ops.matrices import Noise
 
 #: Shares are shrunk by this before they are rounded. Weights of zero give probabilities such as 1/128, which would
@@ -64,10 +64,9 @@ def _both_ways(weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: N
 
 
 @kernel
-def _residual_range(
+def _residual_share(
     sentences: NDArray,
     bounds: NDArray,
-    counts: NDArray,
     corpus_ids: NDArray,
     corpus_offsets: NDArray,
     corpus_gold: NDArray,
@@ -83,16 +82,25 @@ def _residual_range(
     temperature: float,
     grid: int,
     residual: NDArray,
-) -> int:
-    """Gather `sentences` to `bounds`, and return their number of wrong tokens.
+    all_counts: NDArray,
+    wrong: NDArray,
+    shares: int,
+    share: int,
+    team: int,
+) -> None:
+    """Gather a share of `sentences` to `bounds`, and put its number of wrong tokens in `wrong` (shares,).
 
-    Gold's shares less the expected ones go to `residual` (tokens, columns) for the features, and are added to `counts`
-    (states + 2, tags) for the contexts.
+    Gold's shares less the expected ones go to `residual` (tokens, columns) for the features, and are added to
+    `all_counts` (shares, states + 2, tags) for the contexts.
     """
+    if team:
+        return spread(team, shares)
+    first, stop = own_sentences(bounds, shares, share)
+    sentences, bounds, counts = sentences[first:stop], bounds[first : stop + 1], all_counts[share]
     gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, ids, gold)
     mirrored_steps = backwards[0]
     states, tags = mirrored_steps.shape
-    groups, columns, wrong, longest = states // tags, weights.shape[1], 0, 0
+    groups, columns, mistakes, longest = states // tags, weights.shape[1], 0, 0
     all_emissions = lowered_emissions(ids[bounds[0] : bounds[-1]], gold[bounds[0] :], weights, parts, tags, margin)
     for sentence in range(len(sentences)):
         longest = max(longest, bounds[sentence + 1] - bounds[sentence])
@@ -129,7 +137,7 @@ def _residual_range(
             for group in range(1, groups):
                 for tag in range(tags):
                     of_tags[tag] += marginals[at(group * tags + tag)]
-            wrong += _rounded(of_tags[right], grid) <= 0.5
+            mistakes += _rounded(of_tags[right], grid) <= 0.5
 
             counts[gold_state, right] += 1
             gold_state = state_after(gold_state, right, states, tags)
@@ -164,9 +172,9 @@ def _residual_range(
                         if parts_of[tag, rank] >= 0:
                             of_columns[at(parts_of[tag, rank])] += of_tags[tag]
             for column in range(columns):
-                share = of_columns[column] if len(parts) else of_tags[column]
-                residual[at(first + place), at(column)] = _rounded(-share, grid)
-    return wrong
+                excess = of_columns[column] if len(parts) else of_tags[column]
+                residual[at(first + place), at(column)] = _rounded(-excess, grid)
+    wrong[share] = mistakes
 
 
 @inlined
@@ -180,24 +188,6 @@ def _take_shares(
             old = lane + v.lowest_bit(likely)
             likely &= likely - 1
             counts[old * groups + group, tag] -= _rounded(before[old] * marginal, grid)
-
-
-@parallel_kernel
-def _residual_parallel(
-    sentences: NDArray,
-    bounds: NDArray,
-    counts: NDArray,
-    inputs: Any,
-    onwards: Any,
-    backwards: Any,
-    rest: Any,
-    cuts: NDArray,
-    wrong: NDArray,
-) -> None:
-    for share in numba.prange(len(cuts) - 1):
-        first, stop = cuts[share], cuts[share + 1]
-        own = sentences[first:stop], bounds[first : stop + 1], counts[share]
-        wrong[share] = _residual_range(*own, *inputs, onwards, backwards, *rest)
 
 
 @kernel
@@ -247,11 +237,6 @@ def fused_update(
     rest = margin, temperature, grid, residual
     shares = share_count(len(sentences), 4 * len(batch_ids) * tables.forbidden.size)
     counts, wrong = np.zeros((shares, *tables.forbidden.shape), np.float32), np.zeros(shares, np.int64)
-    if shares == 1:
-        wrong[0] = _residual_range(sentences, bounds, counts[0], *inputs, *ways, *rest)
-    else:
-        in_parallel(
-            _residual_parallel, sentences, bounds, counts, inputs, *ways, rest, token_cuts(bounds, shares), wrong
-        )
+    in_shares(_residual_share, shares, sentences, bounds, *inputs, *ways, *rest, counts, wrong)
     cells, values = _direction(batch_ids, residual, counts.sum(0), tables.parts_of, tables.contexts, weights)
     return int(wrong.sum()), cells, values

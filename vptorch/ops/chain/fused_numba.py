@@ -4,17 +4,15 @@ The chain's structure defines both in plain torch. Here scores never leave the c
 dozens of small tensor operations, which is what counts for a single sentence.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 from vptorch.ops.chain.tables import Tables
-from vptorch.ops.chain.viterbi_numba import search_range, token_cuts
+from vptorch.ops.chain.viterbi_numba import own_sentences, search_range
 from vptorch.ops.matrices import Noise
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
@@ -112,7 +110,7 @@ def step_scores(
 
 
 @kernel
-def _decode_range(
+def _decode_share(
     sentences: NDArray,
     bounds: NDArray,
     corpus_ids: NDArray,
@@ -127,8 +125,15 @@ def _decode_range(
     forbidden: NDArray,
     margin: float,
     path: NDArray,
+    shares: int,
+    share: int,
+    team: int,
 ) -> None:
-    """Fill `path` within `bounds`, after gathering `ids` and `gold` from any `sentences` of the corpus."""
+    """Fill a share of `path`, after gathering `ids` and `gold` from any `sentences` of the corpus."""
+    if team:
+        return spread(team, shares)
+    first, stop = own_sentences(bounds, shares, share)
+    sentences, bounds = sentences[first:stop], bounds[first : stop + 1]
     gather(corpus_ids, corpus_offsets, corpus_gold, kept, sentences, bounds, ids, gold)
     first, stop = bounds[0], bounds[-1]
     emissions = lowered_emissions(ids[first:stop], gold[first:], weights, parts, forbidden.shape[1], margin)
@@ -141,12 +146,6 @@ def _decode_range(
     search_range(emissions, offsets, all_live, transitions, start, end, path[first:stop], scores, no_forward)
 
 
-@parallel_kernel
-def _decode_parallel(sentences: NDArray, bounds: NDArray, rest: Any, cuts: NDArray) -> None:
-    for share in numba.prange(len(cuts) - 1):
-        _decode_range(sentences[cuts[share] : cuts[share + 1]], bounds[cuts[share] : cuts[share + 1] + 1], *rest)
-
-
 def _decode(
     sentences: NDArray,
     bounds: NDArray,
@@ -155,14 +154,11 @@ def _decode(
     tables: Tables,
     margin: float,
 ) -> NDArray:
-    """The best tags (tokens,), on as many threads as pays. `inputs` are `_decode_range`'s, `corpus_ids` to `gold`."""
+    """The best tags (tokens,), on as many threads as pays. `inputs` are `_decode_share`'s, `corpus_ids` to `gold`."""
     path = np.empty(bounds[-1], np.int64)
     rest = *inputs, weights, tables.parts, tables.contexts, tables.forbidden, margin, path
     shares = share_count(len(bounds) - 1, len(path) * tables.forbidden.size)
-    if shares == 1:
-        _decode_range(sentences, bounds, *rest)
-    else:
-        in_parallel(_decode_parallel, sentences, bounds, rest, token_cuts(bounds, shares))
+    in_shares(_decode_share, shares, sentences, bounds, *rest)
     return path
 
 

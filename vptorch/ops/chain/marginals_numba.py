@@ -6,18 +6,18 @@ exactly. The predecessor of the states in `group` whose oldest tag is `old` is s
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 from vptorch.ops.arrays import array
 from vptorch.ops.chain.partition_numba import exact_log_sum, exponentiate, limits
-from vptorch.ops.chain.viterbi_numba import token_cuts
+from vptorch.ops.chain.viterbi_numba import own_sentences
 
 
 @kernel
@@ -126,19 +126,17 @@ def _emit(emissions: NDArray, forward: NDArray, here: int, states: int) -> None:
         v.store_first(forward, here + lane, states - lane, v.subtract(scores, shift))
 
 
-@parallel_kernel
-def _sum_parallel(emissions: NDArray, offsets: NDArray, rest: Any, cuts: NDArray) -> None:
-    for share in numba.prange(len(cuts) - 1):
-        sum_range(emissions, offsets[cuts[share] : cuts[share + 1] + 1], *rest)
+@kernel
+def _sum_share(emissions: NDArray, offsets: NDArray, rest: Any, shares: int, share: int, team: int) -> None:
+    if team:
+        return spread(team, shares)
+    first, stop = own_sentences(offsets, shares, share)
+    sum_range(emissions, offsets[first : stop + 1], *rest)
 
 
 def forward_sums(emissions: Tensor, offsets: Tensor, transitions: Tensor, start: Tensor) -> Tensor:
     values, bounds, steps = array(emissions), array(offsets), array(transitions)
     forward = np.zeros_like(values)
     rest = steps, *step_factors(steps), array(start), forward
-    shares = share_count(len(bounds) - 1, len(values) * steps.size)
-    if shares == 1:
-        sum_range(values, bounds, *rest)
-    else:
-        in_parallel(_sum_parallel, values, bounds, rest, token_cuts(bounds, shares))
+    in_shares(_sum_share, share_count(len(bounds) - 1, len(values) * steps.size), values, bounds, rest)
     return torch.from_numpy(forward)

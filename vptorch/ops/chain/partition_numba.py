@@ -6,17 +6,16 @@ A row of tags is padded to whole vectors, which makes it `pitch` long.
 """
 
 import math
-from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import in_shares, inlined, kernel, share_count
 from vptorch.ops.arrays import array
 
 FLUSH = -43.0  # the product of two factors above e^FLUSH is a normal float32
@@ -98,10 +97,13 @@ def _forward_rows(
     gold: NDArray,
     totals: NDArray,
     scores: NDArray,
-    share: int,
     shares: int,
+    share: int,
+    team: int,
 ) -> None:
     """Fill one share's rows of `totals` and `scores`. A row that meets NaN, +inf or an unknown gold tag totals NaN."""
+    if team:
+        return spread(team, shares)
     batch, length, tags = emissions.shape
     real = emissions.dtype.type
     never, least_sum = real(-np.inf), limits(emissions)[1]
@@ -166,10 +168,13 @@ def _backward_rows(
     gold: NDArray,
     d_emissions: NDArray,
     d_steps: NDArray,
-    share: int,
     shares: int,
+    share: int,
+    team: int,
 ) -> None:
     """`d_steps[share]` (tags + 2, tags) receives the gradients for the transitions, the start and the end."""
+    if team:
+        return spread(team, shares)
     batch, length, tags = scores.shape
     real = scores.dtype.type
     least_sum, gradient, end = limits(scores)[1], np.zeros((tags + 2, tags), real), end.copy()
@@ -242,18 +247,6 @@ def _backward_rows(
     d_steps[share] = gradient
 
 
-@parallel_kernel
-def _forward_parallel(arrays: Any, shares: int) -> None:
-    for share in numba.prange(shares):
-        _forward_rows(*arrays, np.int64(share), shares)
-
-
-@parallel_kernel
-def _backward_parallel(arrays: Any, shares: int) -> None:
-    for share in numba.prange(shares):
-        _backward_rows(*arrays, np.int64(share), shares)
-
-
 def forward(
     emissions: Tensor, mask: Tensor, transitions: Tensor, start: Tensor, end: Tensor, gold: Tensor | None
 ) -> tuple[Tensor, Tensor]:
@@ -261,11 +254,7 @@ def forward(
     values, *inputs = map(array, (emissions, mask, transitions, start, end))
     totals, scores = np.empty(batch, values.dtype), np.empty_like(values)
     arrays = (values, *inputs, _NO_GOLD if gold is None else array(gold), totals, scores)
-    shares = share_count(batch, 4 * batch * length * tags**2)
-    if shares == 1:
-        _forward_rows(*arrays, 0, 1)
-    else:
-        in_parallel(_forward_parallel, arrays, shares)
+    in_shares(_forward_rows, share_count(batch, 4 * batch * length * tags**2), *arrays)
     return torch.from_numpy(totals), torch.from_numpy(scores)
 
 
@@ -276,11 +265,6 @@ def backward(
     inputs = tuple(map(array, (weights, scores, mask, transitions, end)))
     shares, real = share_count(batch, 4 * batch * length * tags**2), inputs[1].dtype
     d_emissions, d_steps = np.zeros((batch, length, tags), real), np.zeros((shares, tags + 2, tags), real)
-    arrays = (*inputs, _NO_GOLD if gold is None else array(gold), d_emissions, d_steps)
-    if shares == 1:
-        _backward_rows(*arrays, 0, 1)
-        total = d_steps[0]
-    else:
-        in_parallel(_backward_parallel, arrays, shares)
-        total = d_steps.sum(0)
+    in_shares(_backward_rows, shares, *inputs, _NO_GOLD if gold is None else array(gold), d_emissions, d_steps)
+    total = d_steps[0] if shares == 1 else d_steps.sum(0)
     return tuple(map(torch.from_numpy, (d_emissions, total[:-2], total[-2].copy(), total[-1].copy())))

@@ -6,15 +6,15 @@ which makes them `pitch` long. The predecessor of `group` whose oldest tag is `o
 and lies at `old * stride + group`.
 """
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, in_parallel, inlined, kernel, parallel_kernel, share_count
+from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 from vptorch.ops.arrays import array
 
 PRUNE_FROM = 97  # tags, at first order; below it, finding the contenders costs more than it saves
@@ -216,25 +216,31 @@ def search_small(
     return path, scores, total < np.inf and scores.sum() > -np.inf
 
 
-@parallel_kernel
-def _search_parallel(
+@inlined
+def own_sentences(offsets: NDArray, shares: int, share: int) -> tuple[int, int]:
+    """A share's first sentence and the one after its last, so that shares have about as many tokens."""
+    first = stop = 0
+    for sentence in range(len(offsets) - 1):
+        first += offsets[sentence] * shares < offsets[-1] * share
+        stop += offsets[sentence] * shares < offsets[-1] * (share + 1)
+    return first, stop if share + 1 < shares else len(offsets) - 1
+
+
+@kernel
+def _search_share(
     emissions: NDArray,
     offsets: NDArray,
     lattice: tuple[NDArray, ...],
     scores: NDArray,
     forward_out: NDArray,
-    cuts: NDArray,
+    shares: int,
+    share: int,
+    team: int,
 ) -> None:
-    for share in numba.prange(len(cuts) - 1):
-        first, stop = cuts[share], cuts[share + 1]
-        search_range(emissions, offsets[first : stop + 1], *lattice, scores[first:stop], forward_out)
-
-
-def token_cuts(offsets: NDArray, shares: int) -> NDArray:
-    """The first sentence of each share, and the end, so that shares have about as many tokens."""
-    cuts = offsets.searchsorted(np.arange(shares + 1) * offsets[-1] // shares)
-    cuts[-1] = len(offsets) - 1
-    return cuts
+    if team:
+        return spread(team, shares)
+    first, stop = own_sentences(offsets, shares, share)
+    search_range(emissions, offsets[first : stop + 1], *lattice, scores[first:stop], forward_out)
 
 
 def _search_arrays(
@@ -252,10 +258,7 @@ def _search_arrays(
     if forward_out is None:
         forward_out = scores[:0]
     shares = share_count(len(scores), len(path) * transitions.size)
-    if shares == 1:
-        search_range(emissions, offsets, *lattice, scores, forward_out)
-    else:
-        in_parallel(_search_parallel, emissions, offsets, lattice, scores, forward_out, token_cuts(offsets, shares))
+    in_shares(_search_share, shares, emissions, offsets, lattice, scores, forward_out)
     return path, scores
 
 
