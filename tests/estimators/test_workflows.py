@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from vptorch import InputError, Tagger, metrics
 from vptorch.data import text as text_module
 from vptorch.data.sentences import text_of
+from vptorch.ops.weights import nonzero_entries
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def test_warm_start_keeps_old_scores_and_learns_new_tags(sample, options):
     old = tagger.model_
     task, _, carry = old.problem.extended(text_of(*new), old.problem.settings)
     carried = clone(tagger)
-    carried.model_ = type(old)(task, carry(old.averaged).contiguous())
+    carried.model_ = type(old)(task, task.structure.table_of(carry(nonzero_entries(old.averaged))))
     for before, after in zip(
         tagger.predict_kbest(sample[0], 1),
         carried.predict_kbest(sample[0], 1, forced=tagger.predict(sample[0])),

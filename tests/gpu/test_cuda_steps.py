@@ -43,7 +43,7 @@ def trained(name, device, graphs=False):
     wrong = [int(router.learn(corpus, batch.to(device), int(lengths[batch].sum()))) for batch in batches]
     if graphs:
         assert router.fixed_steps._replays
-    second = learner.history().hypothesis(2, learner.weights.shape)
+    second = learner.structure.table_of(learner.history().hypothesis(2))
     return learner.weights.cpu(), learner.averaged().cpu(), second.cpu(), wrong
 
 

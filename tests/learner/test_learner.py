@@ -87,7 +87,7 @@ def test_sampling_follows_survival(trained):
     for number, (copy, votes) in enumerate(zip(trained.copies, trained.votes, strict=True), 1):
         expected = 3000 * votes / sum(trained.votes)
         assert abs(draws[number] - expected) < 4 * expected**0.5 + 1
-        torch.testing.assert_close(history.hypothesis(number, copy.shape), copy)
+        torch.testing.assert_close(trained.structure.table_of(history.hypothesis(number)), copy)
     sampled = trained.model.weights("sampled")
     assert any(torch.allclose(sampled, copy, atol=1e-5) for copy in trained.copies)
 
@@ -97,7 +97,7 @@ def test_capped_vote_uses_real_hypotheses(trained):
     assert len(history) == 3
     assert history.votes.sum() == pytest.approx(sum(trained.votes))
     for number in range(3):
-        table = history.hypothesis(number, trained.structure.shape)
+        table = trained.structure.table_of(history.hypothesis(number))
         assert any(torch.allclose(table, copy, atol=1e-5) for copy in trained.copies)
 
 

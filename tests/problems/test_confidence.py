@@ -120,7 +120,7 @@ def test_any_run_of_any_path_has_enumerations_probability(variant):
 def test_vote_shares_count_the_hypotheses_that_write_the_voted_tag(scheme, inner, variant):
     tagger = trained(scheme, inner, variant)
     task, history = tagger.model_.problem, tagger.model_.history
-    voters = [PerceptronModel(task, history.hypothesis(number, task.structure.shape)) for number in range(len(history))]
+    voters = [PerceptronModel(task, task.structure.table_of(history.hypothesis(at))) for at in range(len(history))]
     ballots = [list(itertools.chain(*voter.predict(text_of(SENTENCES)))) for voter in voters]
     expected = [
         sum(votes for ballot, votes in zip(ballots, history.votes.tolist(), strict=True) if ballot[at] == tag)

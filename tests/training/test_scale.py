@@ -105,8 +105,8 @@ def test_streaming_resumes_exactly():
 
 
 def test_tables_that_cannot_fit_are_refused():
-    tags = [f"t{number}" for number in range(150)]
-    with pytest.raises(InputError, match=r"need 7,200\.0 GB.*table_size"):
+    tags = [f"t{number}" for number in range(30)]
+    with pytest.raises(InputError, match=r"need 1,440\.0 GB.*table_size"):
         Tagger(table_size=2 * 10**9).fit([tags], [tags])
 
 

@@ -22,12 +22,13 @@ from vptorch.jit.internals import c_address
 PARALLEL_FROM = 100_000  # additions; below it, waking the other threads costs more than it saves
 _lock = threading.Lock()  # Numba's fallback thread pool aborts on concurrent use
 at = np.uint64  # an unsigned index spares Numba's check for negative ones
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 inlined = numba.njit(inline="always")
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile with Numba. The machine code is cached beside the source, or else in the user's cache."""
-    return compile_cached(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return compile_cached(function, nogil=True, **OPTIONS)
 
 
 def share_count(pieces: int, additions: int) -> int:

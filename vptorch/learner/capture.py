@@ -12,6 +12,7 @@ from vptorch.learner.learner import Learner, Outcome
 from vptorch.learner.trial import sample_problem
 from vptorch.ops.selfcheck import assert_same
 from vptorch.ops.trust import announce, fault_in, kernels_usable
+from vptorch.ops.weights import stored
 
 MAX_GRAPHS = 64
 _replays_work: dict[torch.device, bool] = {}
@@ -79,6 +80,7 @@ class FixedSteps:
             return learner.advance(self.corpus.padded_to(examples, capacity), self._votes, self._first_draw)
         torch.cumsum(self._lengths.index_select(0, examples), 0, out=offsets[1:])
         draws = None if learner.dropout is None else (learner.dropout.cycle, self._first_draw)
+        assert isinstance(learner.weights, Tensor)  # as every table on a card is
         wrong, update = learner.structure.fused_update_on_card(
             learner.weights, self.corpus, examples, offsets, capacity, learner.rule.margin, draws
         )
@@ -123,5 +125,5 @@ def check_replays(learner: Learner, corpus: Batch, fused: bool) -> None:
         steps = FixedSteps(trial, on_card, graphs, fused, on_trial=True)
         for shift in range(3):
             steps.learn(torch.arange(len(sample), device="cpu").roll(shift).to(device), factors)
-        results.append([trial.weights.cpu(), trial.records[:, 0].cpu()])
+        results.append([stored(trial.weights).cpu(), trial.records[:, 0].cpu()])
     assert_same(results[1], results[0], tolerance=1e-5)

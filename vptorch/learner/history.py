@@ -28,11 +28,10 @@ class History:
     def __len__(self) -> int:
         return len(self.votes)
 
-    def hypothesis(self, number: int, shape: tuple[int, int]) -> Tensor:
+    def hypothesis(self, number: int) -> Update:
+        """Return the entries whose sums are a hypothesis."""
         stop = int(self.offsets[number + 1])
-        table = self.values.new_zeros(shape)
-        table.view(-1).index_add_(0, self.cells[:stop], self.values[:stop])
-        return table
+        return Update(self.cells[:stop], self.values[:stop])
 
     def replayed(self, shape: tuple[int, int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each hypothesis in turn, in one table that changes in place, and its votes."""

@@ -14,10 +14,18 @@ from vptorch.learner.rules import Rule
 from vptorch.learner.structure import BatchStructure
 from vptorch.ops.matrices import Noise, Update
 from vptorch.ops.memory import zeros
+from vptorch.ops.sparse_table import BYTES_PER_ROW, SparseTable
 from vptorch.ops.step import step
 from vptorch.ops.step_torch import GRID, Records
+from vptorch.ops.weights import Table, marked_cells, stored
 
 BYTES_PER_CELL = 24  # a weight, its record and its average
+
+
+def least_memory(structure: BatchStructure, device: torch.device) -> int:
+    """Return the bytes that training needs before any update."""
+    rows, columns = structure.shape
+    return rows * (2 * BYTES_PER_ROW if structure.sparse_on(device) else columns * BYTES_PER_CELL)
 
 
 class Outcome(NamedTuple):
@@ -36,26 +44,41 @@ class Learner:
 
     def __init__(self, structure: BatchStructure, rule: Rule, vote: bool, seed: int, device: torch.device) -> None:
         self.structure, self.rule = structure, rule
-        self.weights = zeros(*structure.shape, device=device)
-        self.records = zeros(self.weights.numel(), 2, dtype=torch.float64, device=device)
-        self.recorder = Recorder.starting_from(Update(*self.weights.new_zeros(2, 0))) if vote else None
+        self.weights = structure.zeros(device)
+        self.records = zeros(len(stored(self.weights)), 2, dtype=torch.float64, device=device)
+        self.recorder = Recorder.starting_from(Update(*stored(self.weights).new_zeros(2, 0))) if vote else None
         self.dropout = Dropout(rule.dropout, seed, device) if rule.dropout else None
         self.exchange: Callable[[Update], Update] | None = None
         self.updates = self.examples = 0
         self.votes = 0.0
 
+    def _slots(self, cells: Tensor) -> Tensor:
+        """Return where the weights and records of some cells lie. This may replace both, and move other cells."""
+        if not isinstance(self.weights, SparseTable):
+            return cells
+        slots, self.records = self.weights.slots(cells, self.records)
+        return slots
+
     @on_free_cores
     def log_squares(self) -> Tensor:
         """Return (rows,) uint8: log2 of each row's mean Σd², by which the adaptive rule has shrunk its steps."""
-        return Records.of(self.records).squares.view(self.weights.shape).mean(1).add_(1).log2_().round_().byte()
+        squares = Records.of(self.records).squares
+        if isinstance(self.weights, SparseTable):
+            means = self.weights.row_sums(squares) / self.structure.columns
+        else:
+            means = squares.view(self.weights.shape).mean(1)
+        return means.add_(1).log2_().round_().byte()
 
-    def start_from(self, weights: Tensor, log_squares: Tensor) -> None:
-        """Make `weights` the first hypothesis. Without each cell's `log_squares`, large steps would soon undo them."""
-        Records.of(self.records).squares.copy_(log_squares.flatten().exp2() - 1)
-        flat = self.weights.copy_((weights * GRID).round_() / GRID if self.rule.damping else weights).view(-1)
+    def start_from(self, weights: Update, log_squares: Update) -> None:
+        """Make `weights` the first hypothesis. Without the cells' `log_squares`, large steps would soon undo them."""
+        slots = self._slots(log_squares.cells)
+        Records.of(self.records).squares[slots] = log_squares.values.exp2() - 1
+        if self.rule.damping:
+            weights = Update(weights.cells, (weights.values * GRID).round_() / GRID).nonzero()
+        slots = self._slots(weights.cells)
+        stored(self.weights)[slots] = weights.values
         if self.recorder is not None:
-            cells = flat.nonzero()[:, 0]
-            self.recorder = Recorder.starting_from(Update(cells, flat[cells]))
+            self.recorder = Recorder.starting_from(weights)
 
     def advance(self, batch: Batch, votes: float | Tensor, first_draw: int | Tensor) -> Outcome:
         """Make one update from a batch, in plain torch. This is the device's part of a step; `account` is the rest."""
@@ -76,8 +99,12 @@ class Learner:
     def apply(self, update: Update, votes: float | Tensor) -> Update | None:
         """Step along a direction, after `votes` votes have been cast. Returns the change, if that is recorded."""
         update = update if self.exchange is None else self.exchange(update)
-        tables, recorded = (self.weights.view(-1), self.records), self.recorder is not None
-        return step(*tables, update, self.rule.damping, votes, self.structure.backend, recorded)
+        slots = self._slots(update.cells)
+        tables, recorded = (stored(self.weights), self.records), self.recorder is not None
+        change = step(*tables, Update(slots, update.values), self.rule.damping, votes, self.structure.backend, recorded)
+        if change is not None and isinstance(self.weights, SparseTable):
+            return Update(update.cells, change.values)
+        return change
 
     def account(self, change: Update | None, examples: int) -> None:
         """Begin the hypothesis that `change` made, with the votes of the `examples` that caused it."""
@@ -95,10 +122,15 @@ class Learner:
             self.recorder.credit(votes)
 
     @on_free_cores
-    def averaged(self) -> Tensor:
+    def averaged(self) -> Table:
         """Return the mean of the hypotheses, weighted by their votes."""
-        average = zeros(*self.weights.shape, device=self.weights.device)
-        parts = (average.view(-1), self.weights.view(-1), Records.of(self.records).weighted_steps)
+        if isinstance(self.weights, SparseTable):
+            return self.weights.holding(self._averaged_slots(self.weights.used))
+        return self._averaged_slots(self.weights.numel()).view(self.weights.shape)
+
+    def _averaged_slots(self, count: int) -> Tensor:
+        average = zeros(count, device=self.weights.device)
+        parts = (average, stored(self.weights)[:count], Records.of(self.records).weighted_steps[:count])
         piece = 1 << (17 if average.is_cpu else 24)  # on the CPU, pieces stay in cache
         for out, weights, weighted_steps in zip(*(part.split(piece) for part in parts), strict=True):
             out.copy_(weights.double().sub_(weighted_steps, alpha=1 / max(self.votes, 1)))
@@ -111,14 +143,13 @@ class Learner:
     def state_dict(self) -> dict[str, Any]:
         """Return everything that resuming needs, for the cells that have been touched."""
         weighted_steps, squares, _ = Records.of(self.records)
-        cells = (self.weights.view(-1).bool() | weighted_steps.bool() | squares.bool()).nonzero()[:, 0]
-        weighted_steps, squares, _ = Records.of(self.records.index_select(0, cells))
+        cells, slots = marked_cells(self.weights, stored(self.weights).bool() | weighted_steps.bool() | squares.bool())
         history = self.history()
         return {
             "cells": cells,
-            "weights": self.weights.take(cells),
-            "lag": weighted_steps.clone(),  # the name that checkpoints have for it
-            "squares": squares.clone(),
+            "weights": stored(self.weights)[slots],
+            "lag": weighted_steps[slots],  # the name that checkpoints have for it
+            "squares": squares[slots],
             "history": None if history is None else dict(vars(history)),
             "counts": [self.updates, self.examples, self.votes],
         }
@@ -126,9 +157,10 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Fill a new learner."""
         device = self.weights.device
-        cells, records = state["cells"].to(device), Records.of(self.records)
-        tables = {"weights": self.weights.view(-1), "lag": records.weighted_steps, "squares": records.squares}
+        slots = self._slots(state["cells"].to(device))
+        records = Records.of(self.records)
+        tables = {"weights": stored(self.weights), "lag": records.weighted_steps, "squares": records.squares}
         for name, table in tables.items():
-            table[cells] = state[name].to(device)
+            table[slots] = state[name].to(device)
         self.recorder = None if state["history"] is None else Recorder(History(**state["history"]).to(device))
         self.updates, self.examples, self.votes = state["counts"]

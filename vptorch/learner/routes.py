@@ -100,7 +100,9 @@ class Router:
     def _each_looking_ahead(self, block: Batch) -> int:
         """Several examples are decoded at once, since the weights stay as they are until the first mistake."""
         learner, bounds, done, mistakes = self.learner, block.offsets.tolist(), 0, 0
-        structure, block = learner.structure, block.reading(block.inputs.online(learner.weights))
+        structure = learner.structure
+        if isinstance(learner.weights, Tensor):
+            block = block.reading(block.inputs.online(learner.weights))
         while done < len(block):
             usual_run = (learner.examples + 1) * 3 // (2 * learner.updates + 2)
             count = min(max(usual_run, 1), len(block) - done)

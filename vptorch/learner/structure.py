@@ -12,6 +12,9 @@ from torch import Tensor
 
 from vptorch.learner.batch import Batch
 from vptorch.ops.matrices import Matrix, Noise, Update
+from vptorch.ops.memory import zeros
+from vptorch.ops.sparse_table import SparseTable
+from vptorch.ops.weights import Table, add_entries
 
 #: From the numbers of some examples to their count of wrong factors, and the cells and values of their direction.
 FusedUpdate = Callable[[NDArray], tuple[int, NDArray, NDArray]]
@@ -47,12 +50,25 @@ class BatchStructure(ABC):
         """How many counts of votes each factor has."""
         return self.columns
 
-    def score(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    def sparse_on(self, device: torch.device) -> bool:
+        """Return whether the table is a `SparseTable` there."""
+        return False
+
+    def zeros(self, device: torch.device) -> Table:
+        return SparseTable.zeros(self.shape) if self.sparse_on(device) else zeros(*self.shape, device=device)
+
+    def table_of(self, entries: Update) -> Table:
+        """Return the table that holds the sums of these entries, on their device."""
+        return add_entries(self.zeros(entries.cells.device), entries)
+
+    def score(self, weights: Table, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return `scores` and `shared` under a table."""
         features = weights.shape[0] - self.shared_rows
+        if isinstance(weights, SparseTable):
+            return weights.scores(batch.inputs, self.backend), weights[features:]
         return batch.inputs @ weights[:features], weights[features:]
 
-    def predict(self, weights: Tensor, batch: Batch) -> Any:
+    def predict(self, weights: Table, batch: Batch) -> Any:
         """Return the best output under a table. A structure may have a kernel for scoring and decoding together."""
         return self.decode(*self.score(weights, batch), batch)
 
@@ -73,7 +89,7 @@ class BatchStructure(ABC):
     def direction(self, batch: Batch, gold: Tensor, predicted: Tensor) -> Update:
         """Return F(x, gold) − F(x, predicted), summed over the batch, for outputs of `cost_augmented_decode`."""
 
-    def update(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Update]:
+    def update(self, weights: Table, batch: Batch, margin: float) -> tuple[Tensor, Update]:
         """Return the number of wrong factors under a table, and the batch's direction."""
         gold, predicted = self.cost_augmented_decode(*self.score(weights, batch), batch, margin)
         wrong = batch.weighted(wrong_factors(gold, predicted)).count_nonzero()
@@ -88,10 +104,10 @@ class BatchStructure(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Any:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> Any:
         """Return the output with most votes in `tally` (factors, choices). The `averaged` table may break ties."""
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+    def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
         """Return a CPU kernel that scores, decodes and finds the direction, if one covers this corpus and dropout."""
         return None
 

@@ -10,13 +10,18 @@ from vptorch.learner.structure import BatchStructure
 BLOCK_NUMBERS = 1 << 23  # bounds a block of tables, and its scores
 
 
-def count_votes(structure: BatchStructure, history: History, batch: Batch) -> Tensor:
-    """Return the votes (factors, choices) of all hypotheses, replayed on just the rows that the batch reads."""
-    rows, columns = structure.shape
+def narrowed_to(batch: Batch, history: History, structure: BatchStructure) -> tuple[Batch, History, int]:
+    """Return a batch and a history for a table of just the rows that the batch reads, and the number of those."""
     used, inputs = batch.inputs.compact()
-    if used is not None:
-        used = torch.cat([used, torch.arange(structure.features, rows, device=used.device)])
-        history, batch, rows = history.restricted(used, structure.shape), batch.reading(inputs), len(used)
+    if used is None:
+        return batch, history, structure.shape[0]
+    used = torch.cat([used, torch.arange(structure.features, structure.shape[0], device=used.device)])
+    return batch.reading(inputs), history.restricted(used, structure.shape), len(used)
+
+
+def count_votes(structure: BatchStructure, history: History, batch: Batch) -> Tensor:
+    """Return the votes (factors, choices) of all hypotheses."""
+    (batch, history, rows), columns = narrowed_to(batch, history, structure), structure.columns
     tally = history.votes.new_zeros(len(batch.inputs), structure.choices)
     if not structure.votes_in_blocks:
         for table, votes in history.replayed((rows, columns)):

@@ -76,6 +76,6 @@ def rank_within(offsets: Tensor, *keys: Tensor) -> Tensor:
     return torch.empty_like(order).index_copy_(0, order, places - offsets[owner])
 
 
-def group(owner: Tensor) -> tuple[Tensor, Tensor]:
-    """An order that packs items by their sequence numbers `owner`, and the offsets that then divide them."""
-    return owner.argsort(stable=True), offsets_of(torch.bincount(owner))
+def group(owner: Tensor, sequences: int = 0) -> tuple[Tensor, Tensor]:
+    """An order that packs items by their sequence numbers `owner`, and the offsets of at least so many `sequences`."""
+    return owner.argsort(stable=True), offsets_of(torch.bincount(owner, minlength=sequences))

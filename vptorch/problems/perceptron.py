@@ -12,6 +12,7 @@ from torch import Tensor
 from vptorch.errors import InputError
 from vptorch.learner.rules import Rule
 from vptorch.learner.structure import BatchStructure
+from vptorch.ops.matrices import Update
 from vptorch.problems.base import CPU, Corpus, Problem, Report, Weighted
 from vptorch.problems.perceptron_model import PerceptronModel
 from vptorch.problems.settings import PerceptronSettings
@@ -42,8 +43,8 @@ class PerceptronProblem(Problem):
         """Do `fit` as it was done for this problem, to resume its training."""
         return self.fit(examples, settings, device)
 
-    def extended(self, examples: Any, settings: Any) -> tuple[Self, Corpus, Callable[[Tensor], Tensor]]:
-        """Do `fit` from this problem onwards. Also returns a function that carries a table over to the new problem."""
+    def extended(self, examples: Any, settings: Any) -> tuple[Self, Corpus, Callable[[Update], Update]]:
+        """Do `fit` from this problem onwards. Also returns a function that carries entries over to the new problem."""
         raise InputError(f"only a tagger can start warm, and this model is for {self.name}")
 
     @abstractmethod
@@ -101,11 +102,11 @@ class PerceptronProblem(Problem):
         """Return the features that speak most for each tag or class, with their weights."""
         if self.dual:
             raise InputError("a kernel model has no weights per feature")
-        table, found = model.averaged[: self.structure.features].cpu(), {}
-        for name, columns in self.output_columns().items():
-            weights, rows = (table @ columns).sort(descending=True, stable=True)
-            kept = int((weights[:count] > 0).sum())
-            found[name] = list(zip(self.feature_names(rows[:kept].tolist()), weights[:kept].tolist(), strict=True))
+        found = {}
+        for name, rows, weights in model.weights_by_output():
+            order = weights.argsort(descending=True, stable=True)[:count]
+            top = order[weights[order] > 0]
+            found[name] = list(zip(self.feature_names(rows[top].tolist()), weights[top].tolist(), strict=True))
         return found
 
     def overview(self, model: PerceptronModel[Self], count: int, wanted: str) -> Report:

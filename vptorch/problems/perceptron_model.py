@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +15,11 @@ from vptorch.errors import InputError, check_choice, check_count
 from vptorch.learner.history import History
 from vptorch.learner.learner import Learner
 from vptorch.learner.voting import count_votes
-from vptorch.ops.memory import zeros
+from vptorch.ops.matrices import Sparse, Update
+from vptorch.ops.packing import group
 from vptorch.ops.state import isolated
 from vptorch.ops.step_torch import GRID
+from vptorch.ops.weights import Table, nonzero_entries, nonzero_rows
 from vptorch.problems.base import joined
 from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Decoder, Model
@@ -36,8 +39,8 @@ class PerceptronModel(Model[AnyProblem]):
     """The tables have the structure's shape. Training with `vote` keeps a `history`; pruning drops it and `last`."""
 
     problem: AnyProblem
-    averaged: Tensor
-    last: Tensor | None = None
+    averaged: Table
+    last: Table | None = None
     history: History | None = None
     log_squares: Tensor | None = None  # see `Learner.log_squares`
     schedule: dict[str, Any] | None = None  # the "epochs", "batch_size" and "shuffle" of its training, where known
@@ -80,14 +83,14 @@ class PerceptronModel(Model[AnyProblem]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, generator=torch.Generator().set_state(torch.from_numpy(state["generator"].copy())))
 
-    def weights(self, mode: str) -> Tensor:
+    def weights(self, mode: str) -> Table:
         """Return the one table that a mode predicts with. "sampled" draws anew at every call."""
         if mode == "averaged":
             return self.averaged
         check_choice("mode", mode, ("averaged", "sampled", "last"))
         if mode == "sampled":
             history = self.voters()
-            return history.hypothesis(history.draw(self.generator), self.problem.structure.shape)
+            return self.problem.structure.table_of(history.hypothesis(history.draw(self.generator)))
         if self.last is None:
             raise InputError("mode 'last' needs the last weights, which a pruned model lacks")
         return self.last
@@ -126,10 +129,30 @@ class PerceptronModel(Model[AnyProblem]):
             [count_votes(structure, history, batch) / history.votes.sum() for batch in self.batches(examples)]
         )
 
+    def weights_by_output(self) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """Yield each tag or class by name, the rows of the features that have a weight for it, and those weights."""
+        (cells, values), structure = nonzero_entries(self.averaged), self.problem.structure
+        of_features = cells < structure.features * structure.columns
+        cells, values = cells[of_features].cpu(), values[of_features].cpu()
+        order, offsets = group(cells % structure.columns, structure.columns)
+        transposed = Sparse(cells[order] // structure.columns, values[order], offsets)
+        for name, columns in self.problem.output_columns().items():
+            weights = values.new_zeros(structure.features).index_add_(0, *transposed.direction(columns[:, None]))
+            rows = weights.nonzero()[:, 0]
+            yield name, rows, weights[rows]
+
+    def log_square_entries(self) -> Update:
+        """Return each row's `log_squares` for all its cells, except where that is zero."""
+        columns = self.problem.structure.columns
+        of_rows = (torch.zeros(0) if self.log_squares is None else self.log_squares).to(self.device)
+        rows = of_rows.nonzero()
+        cells = rows * columns + torch.arange(columns, device=self.device)
+        return Update(cells.flatten(), of_rows[rows].float().expand_as(cells).flatten())
+
     def compact(self) -> Self:
         """Return the same model without the features that no hypothesis gives a weight."""
         structure, history, last, log_squares = self.problem.structure, self.history, self.last, self.log_squares
-        used = self.averaged.any(1) if last is None else self.averaged.any(1) | last.any(1)
+        used = nonzero_rows(self.averaged) if last is None else nonzero_rows(self.averaged) | nonzero_rows(last)
         if history is not None:
             used[history.cells // structure.columns] = True
         if (kept := self.problem.keeping(used[: structure.features].cpu())) is None:
@@ -140,8 +163,8 @@ class PerceptronModel(Model[AnyProblem]):
         return replace(
             self,
             problem=problem,
-            averaged=self.averaged[rows],
-            last=None if last is None else last[rows],
+            averaged=self.averaged.index_select(0, rows),
+            last=None if last is None else last.index_select(0, rows),
             history=None if history is None else history.restricted(rows, structure.shape),
             log_squares=None if log_squares is None else log_squares[rows.cpu()],
         )
@@ -156,14 +179,14 @@ class PerceptronModel(Model[AnyProblem]):
 
     def weights_state(self) -> tuple[dict[str, Any], Tensors]:
         """The table's nonzero cells are given by gaps of one byte: every 255th cell is kept, so that none is longer."""
-        kept = (self.averaged != 0 if self.last is None else (self.averaged != 0) | (self.last != 0)).flatten()
-        kept[::255] = True
-        cells = kept.nonzero()[:, 0]
-        table = {"gaps": cells.diff(prepend=cells.new_zeros(1)).byte(), "averaged": self.averaged.take(cells)}
+        entries = [nonzero_entries(table) for table in (self.averaged, self.last) if table is not None]
+        rows, columns = self.problem.structure.shape
+        cells, (averaged, *lasts) = _side_by_side(entries, torch.arange(0, rows * columns, 255))
+        table = {"gaps": cells.diff(prepend=cells.new_zeros(1)).byte(), "averaged": averaged}
         if self.log_squares is not None:
             table["experience"] = self.log_squares
-        if self.last is not None:
-            last = self.last.take(cells).cpu()
+        if lasts:
+            [last] = lasts
             on_grid = _narrowed((last * GRID).clamp(-(2**31), 2**31).long())
             table |= {"last_on_grid": on_grid} if torch.equal(on_grid.float() / GRID, last) else {"last": last}
         history = {} if self.history is None else vars(self.history) | {"cells": _narrowed(self.history.cells)}
@@ -177,10 +200,8 @@ class PerceptronModel(Model[AnyProblem]):
         table, history = tensors["table"], tensors.get("history")
         cells = table["gaps"].cumsum(0)
 
-        def unpacked(values: Tensor) -> Tensor:
-            weights = zeros(*problem.structure.shape)
-            weights.numpy().put(cells.numpy(), values.numpy())  # torch refuses its `put_` in deterministic mode
-            return weights
+        def unpacked(values: Tensor) -> Table:
+            return problem.structure.table_of(Update(cells, values))
 
         last = table["last_on_grid"].float() / GRID if "last_on_grid" in table else table.get("last")
         return cls(
@@ -192,6 +213,16 @@ class PerceptronModel(Model[AnyProblem]):
             manifest.get("schedule"),
             compressed=bool(manifest.get("compressed")),
         )
+
+
+def _side_by_side(tables: list[Update], more_cells: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Return in order the cells of some tables' sorted entries, and `more_cells`; and each table's values there."""
+    runs = [cells.cpu() for cells, _ in tables]
+    merged = np.sort(torch.cat([*runs, more_cells]).numpy(), kind="stable")  # this sort merges runs
+    cells = torch.from_numpy(merged).unique_consecutive()
+    places = (torch.from_numpy(cells.numpy().searchsorted(run.numpy())) for run in runs)
+    values = (table.values.cpu() for table in tables)
+    return cells, [own.new_zeros(len(cells)).index_copy_(0, at, own) for at, own in zip(places, values, strict=True)]
 
 
 def _narrowed(numbers: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from vptorch.errors import InputError
+from vptorch.ops.matrices import Update
+from vptorch.ops.weights import nonzero_entries
 
 if TYPE_CHECKING:
     from vptorch.problems.perceptron_model import PerceptronModel
@@ -23,7 +25,8 @@ LEAN_FROM = 0.7  # the share of the room from which whatever is no weight must g
 
 def without_weights_below(model: Model, threshold: float) -> Model:
     """Return the averaged weights alone, less those of features that are smaller than `threshold`."""
-    return _keeping(model, _of_features(model).abs() >= threshold)
+    weights, shared = _entries(model)
+    return _holding(model, _picked(weights, weights.values.abs() >= threshold), shared).compact()
 
 
 def fitted_into(model: Model, max_bytes: int, size: Callable[[Model], int]) -> Model:
@@ -43,7 +46,7 @@ def fitted_into(model: Model, max_bytes: int, size: Callable[[Model], int]) -> M
 
     if (least := size(smaller(0))) > max_bytes:
         raise InputError(f"max_bytes is {max_bytes:,}, but this model takes {least:,} bytes even without features")
-    low, high = 0, int(_of_features(model).count_nonzero())
+    low, high = 0, len(_entries(model)[0].cells)
     if size(smaller(high)) <= max_bytes:
         return smaller(high)
     for _ in range(BISECTIONS):
@@ -52,16 +55,21 @@ def fitted_into(model: Model, max_bytes: int, size: Callable[[Model], int]) -> M
     return smaller(low)
 
 
-def _of_features(model: Model) -> Tensor:
-    """Return the averaged weights without the shared rows, which are never pruned."""
-    return model.averaged[: model.problem.structure.features]
+def _picked(entries: Update, chosen: Tensor) -> Update:
+    return Update(entries.cells[chosen], entries.values[chosen])
 
 
-def _keeping(model: Model, kept: Tensor) -> Model:
-    """Return the averaged weights alone, with only those of features that are `kept` (features, columns)."""
-    averaged = model.averaged.clone()
-    averaged[: len(kept)] *= kept
-    return replace(model, averaged=averaged, last=None, history=None, calibration=None).compact()
+def _entries(model: Model) -> tuple[Update, Update]:
+    """Return the averaged weights of features, and those of the shared rows, which are never pruned."""
+    entries, structure = nonzero_entries(model.averaged), model.problem.structure
+    shared = entries.cells >= structure.features * structure.columns
+    return _picked(entries, ~shared), _picked(entries, shared)
+
+
+def _holding(model: Model, *entries: Update) -> Model:
+    """Return the model with these averaged weights alone."""
+    averaged = model.problem.structure.table_of(Update.join(entries))
+    return replace(model, averaged=averaged, last=None, history=None, calibration=None)
 
 
 def _worthiest(model: Model, count: int) -> Model:
@@ -70,16 +78,16 @@ def _worthiest(model: Model, count: int) -> Model:
     A small weight of a common feature can be worth more than a large one of a rare feature. How often a feature was
     updated tells the two apart, and its square root did best on development data.
     """
-    worth = _of_features(model).square()
+    weights, shared = _entries(model)
+    worth = weights.values.square()
     if model.log_squares is not None:
-        worth *= (model.log_squares[: len(worth), None].to(worth) / 2).exp2()
-    kept = torch.zeros(worth.numel(), dtype=torch.bool, device=worth.device)
-    kept[worth.flatten().topk(min(count, worth.numel()), sorted=False).indices] = True
-    return _keeping(model, kept.view_as(worth))
+        worth *= (model.log_squares.to(worth)[weights.cells // model.problem.structure.columns] / 2).exp2()
+    kept = worth.topk(min(count, len(worth)), sorted=False).indices
+    return _holding(model, _picked(weights, kept), shared).compact()
 
 
 def _rounded(model: Model) -> Model:
     """Return the model with few significant bits in its features' weights, so that they compress well."""
-    averaged, unit = model.averaged.clone(), 1 << DROPPED_BITS
-    averaged[: model.problem.structure.features].view(torch.int32).add_(unit // 2).bitwise_and_(-unit)
-    return replace(model, averaged=averaged)
+    (weights, shared), unit = _entries(model), 1 << DROPPED_BITS
+    weights.values.view(torch.int32).add_(unit // 2).bitwise_and_(-unit)
+    return _holding(model, weights, shared)

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from vptorch.data.files import Source
 from vptorch.errors import InputError, check_choice
-from vptorch.learner.learner import BYTES_PER_CELL, Learner
+from vptorch.learner.learner import Learner, least_memory
 from vptorch.learner.routes import Router
+from vptorch.ops.matrices import Update
 from vptorch.ops.memory import check_fits
 from vptorch.ops.operators import BACKENDS
+from vptorch.ops.weights import nonzero_entries
 from vptorch.problems.base import Corpus
 from vptorch.problems.custom.structure import Structure
 from vptorch.problems.perceptron import PerceptronProblem
@@ -193,7 +195,7 @@ class PerceptronModule(TrainingModule):
             learner.load_state_dict(state)
         self._plan_steps(problem, learner, corpus)
 
-    def _encode(self, kind: Any, settings: Any) -> tuple[PerceptronProblem, Corpus, list[Tensor]]:
+    def _encode(self, kind: Any, settings: Any) -> tuple[PerceptronProblem, Corpus, list[Update]]:
         """Return the problem, its corpus, and the arguments of `Learner.start_from` if the start is warm."""
         examples, initial = self.data.required("train"), self.initial
         if initial is None:
@@ -201,15 +203,14 @@ class PerceptronModule(TrainingModule):
             problem, corpus = fit(examples, settings, self.device)
             return problem, corpus, []
         problem, corpus, carried = initial.to(self.device).problem.extended(examples, settings)
-        log_squares = torch.zeros(1) if initial.log_squares is None else initial.log_squares[:, None]
-        return problem, corpus, [carried(initial.averaged), carried(log_squares)]
+        return problem, corpus, [carried(nonzero_entries(initial.averaged)), carried(initial.log_square_entries())]
 
     def _new_learner(self, problem: PerceptronProblem) -> Learner:
         self.problem, self.learner, self._current = problem, None, None
         structure, settings = problem.structure, problem.settings
-        check_fits(structure.shape[0] * structure.columns * BYTES_PER_CELL, self.device, problem.remedy)
-        problem.to(self.device)
         structure.backend = self.backend
+        check_fits(least_memory(structure, self.device), self.device, problem.remedy)
+        problem.to(self.device)
         self.learner = Learner(structure, problem.rule(), settings.vote, settings.seed, self.device)
         return self.learner
 

@@ -17,6 +17,7 @@ from vptorch.ops.chain.marginals_numba import step_factors, sum_range
 from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi_numba import own_sentences
 from vptorch.ops.matrices import Noise
+from vptorch.ops.sparse_numba import Weights
 
 #: Shares are shrunk by this before they are rounded. Weights of zero give probabilities such as 1/128, which would
 #: otherwise lie on a tie and go wherever a route's last bit sends them.
@@ -46,7 +47,7 @@ def _softmax(scores: NDArray) -> None:
 
 
 @kernel
-def _both_ways(weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: NDArray, temperature: float) -> Any:
+def _both_ways(weights: Weights, parts: NDArray, contexts: NDArray, forbidden: NDArray, temperature: float) -> Any:
     """What `sum_range` needs of the shared rows, in float64: for sentences, and for their mirror images."""
     transitions, start, end = step_scores(weights, parts, contexts, forbidden)
     states, tags = transitions.shape
@@ -73,7 +74,7 @@ def _residual_share(
     kept: NDArray,
     ids: NDArray,
     gold: NDArray,
-    weights: NDArray,
+    weights: Weights,
     parts: NDArray,
     parts_of: NDArray,
     onwards: Any,
@@ -192,7 +193,7 @@ def _take_shares(
 
 @kernel
 def _direction(
-    ids: NDArray, residual: NDArray, counts: NDArray, parts_of: NDArray, contexts: NDArray, weights: NDArray
+    ids: NDArray, residual: NDArray, counts: NDArray, parts_of: NDArray, contexts: NDArray, weights: Weights
 ) -> tuple[NDArray, NDArray]:
     """The cells and values of the direction. As in `fused_numba`, padding is written but not counted."""
     columns, shared, most_parts = weights.shape[1], first_shared(weights, contexts), parts_of.shape[1]
@@ -221,7 +222,7 @@ def fused_update(
     ids: NDArray,
     offsets: NDArray,
     gold: NDArray,
-    weights: NDArray,
+    weights: Weights,
     tables: Tables,
     margin: float,
     temperature: float,

@@ -4,30 +4,34 @@ The chain's structure defines both in plain torch. Here scores never leave the c
 dozens of small tensor operations, which is what counts for a single sentence.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
 from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
+from vptorch.jit.threads import OPTIONS, at, in_shares, inlined, kernel, share_count
 from vptorch.ops.chain.tables import Tables
 from vptorch.ops.chain.viterbi_numba import own_sentences, search_range
 from vptorch.ops.matrices import Noise
+from vptorch.ops.sparse_numba import Weights, sum_rows
 
 AHEAD = 6  # tokens between asking for a row of weights and needing it
 _NONE, _NONE_DROPPED = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 
 @inlined
-def first_shared(weights: NDArray, contexts: NDArray) -> int:
+def first_shared(weights: Weights, contexts: NDArray) -> int:
     """The row of the table at which the shared rows begin."""
-    return len(weights) - 1 - contexts[-1, 0]  # the end's row is the last
+    return weights.shape[0] - 1 - contexts[-1, 0]  # the end's row is the last
 
 
-@kernel
-def tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> NDArray:
-    """The scores (items, tags) of `ids` (items, slots): sums of rows of `weights`, then of each tag's parts."""
+def _dense_scores(ids: NDArray, weights: Any, first_row: int, parts: NDArray, tags: int) -> NDArray:
+    weights = weights[first_row:]
     count, slots = ids.shape
     columns, zero = weights.shape[1], np.float32(0)
     scores, sums = np.empty((count, tags), np.float32), np.empty(columns + LANES, np.float32)
@@ -56,6 +60,37 @@ def tag_scores(ids: NDArray, weights: NDArray, parts: NDArray, tags: int) -> NDA
     return scores
 
 
+def _sparse_scores(ids: NDArray, weights: Any, first_row: int, parts: NDArray, tags: int) -> NDArray:
+    """Among so many parts a tag has few, so they are listed."""
+    scores, sums = np.zeros((len(ids), tags), np.float32), np.empty(weights.shape[1] + LANES, np.float32)
+    (columns, holders), starts = parts.nonzero(), np.empty(ids.shape[1], np.int64)
+    for item in range(len(ids)):
+        sum_rows(weights, ids, item, first_row, sums, starts)
+        if len(parts):
+            for pair in range(len(columns)):
+                scores[item, at(holders[pair])] += sums[at(columns[pair])]
+        else:
+            for lane in range(0, tags, LANES):
+                v.store_first(scores, item * tags + lane, tags - lane, v.load(sums, lane))
+    return scores
+
+
+def _tag_scores(ids: NDArray, weights: Weights, first_row: int, parts: NDArray, tags: int) -> NDArray:
+    """The scores (items, tags) of `ids` (items, slots): sums of rows from `first_row` on, then of each tag's parts."""
+    raise NotImplementedError("only kernels call this")
+
+
+@overload(_tag_scores, jit_options=OPTIONS, strict=False)
+def _scores_by_kind_of_table(ids: Any, weights: Any, first_row: Any, parts: Any, tags: Any) -> Any:
+    return _dense_scores if isinstance(weights, types.Array) else _sparse_scores
+
+
+@kernel
+def emission_scores(ids: NDArray, weights: Weights, parts: NDArray, tags: int) -> NDArray:
+    """The scores (tokens, tags) of feature `ids` (tokens, slots)."""
+    return _tag_scores(ids, weights, 0, parts, tags)
+
+
 @kernel
 def gather(
     corpus_ids: NDArray,
@@ -82,10 +117,10 @@ def gather(
 
 @inlined
 def lowered_emissions(
-    ids: NDArray, gold: NDArray, weights: NDArray, parts: NDArray, tags: int, margin: float
+    ids: NDArray, gold: NDArray, weights: Weights, parts: NDArray, tags: int, margin: float
 ) -> NDArray:
     """The scores (tokens, tags) of `ids` (tokens, slots), less any `margin` at the `gold` tags."""
-    emissions = tag_scores(ids, weights, parts, tags)
+    emissions = _tag_scores(ids, weights, 0, parts, tags)
     if margin:
         for token in range(len(ids)):
             emissions[token, gold[token]] -= np.float32(margin)
@@ -94,11 +129,11 @@ def lowered_emissions(
 
 @inlined
 def step_scores(
-    weights: NDArray, parts: NDArray, contexts: NDArray, forbidden: NDArray
+    weights: Weights, parts: NDArray, contexts: NDArray, forbidden: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The transitions (states, tags), start (states,) and end (states,), with −inf for what is forbidden."""
     states, tags = len(forbidden) - 2, forbidden.shape[1]
-    steps = tag_scores(contexts, weights[first_shared(weights, contexts) :], parts, tags)
+    steps = _tag_scores(contexts, weights, first_shared(weights, contexts), parts, tags)
     for row in range(states + 2):
         for tag in range(tags):
             steps[row, tag] += forbidden[row, tag]
@@ -119,7 +154,7 @@ def _decode_share(
     kept: NDArray,
     ids: NDArray,
     gold: NDArray,
-    weights: NDArray,
+    weights: Weights,
     parts: NDArray,
     contexts: NDArray,
     forbidden: NDArray,
@@ -150,7 +185,7 @@ def _decode(
     sentences: NDArray,
     bounds: NDArray,
     inputs: tuple[NDArray, ...],
-    weights: NDArray,
+    weights: Weights,
     tables: Tables,
     margin: float,
 ) -> NDArray:
@@ -162,7 +197,7 @@ def _decode(
     return path
 
 
-def decode(ids: NDArray, offsets: NDArray, weights: NDArray, tables: Tables) -> NDArray:
+def decode(ids: NDArray, offsets: NDArray, weights: Weights, tables: Tables) -> NDArray:
     """The best tags (tokens,) for `ids` (tokens, slots), which `offsets` divide into sentences."""
     return _decode(_NONE, offsets, (ids, offsets, _NONE, _NONE_DROPPED, ids, _NONE), weights, tables, 0.0)
 
@@ -183,7 +218,7 @@ def _direction(
     predicted: NDArray,
     parts_of: NDArray,
     contexts: NDArray,
-    weights: NDArray,
+    weights: Weights,
 ) -> tuple[int, NDArray, NDArray]:
     """The number of wrong tokens, and the cells and values of F(gold) − F(predicted).
 
@@ -254,7 +289,7 @@ def fused_update(
     ids: NDArray,
     offsets: NDArray,
     gold: NDArray,
-    weights: NDArray,
+    weights: Weights,
     tables: Tables,
     margin: float,
     noise: Noise | None,

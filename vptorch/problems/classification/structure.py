@@ -1,5 +1,6 @@
 """One class per example, with a table column per class. Ties go to the lowest class."""
 
+import math
 from functools import partial
 
 from torch import Tensor
@@ -9,6 +10,7 @@ from vptorch.learner.structure import BatchStructure, FusedUpdate, lower_gold
 from vptorch.ops.arrays import array
 from vptorch.ops.dense_numba import class_update
 from vptorch.ops.matrices import Dense, Noise, Update
+from vptorch.ops.weights import Table
 
 KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
 
@@ -37,10 +39,10 @@ class Classes(BatchStructure):
         classes = scores.max(2).indices
         return votes.new_zeros(len(scores), self.columns).scatter_add_(1, classes, votes.expand(classes.shape))
 
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> Tensor:
         return tally.argmax(1)
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
-        if noise or not isinstance(corpus.inputs, Dense) or not corpus.plain or weights.numel() > KERNEL_CELLS:
+    def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+        if noise or not isinstance(corpus.inputs, Dense) or not corpus.plain or math.prod(self.shape) > KERNEL_CELLS:
             return None
-        return partial(class_update, *map(array, (corpus.inputs.values, corpus.gold, weights)), margin)
+        return partial(class_update, array(corpus.inputs.values), array(corpus.gold), weights.numpy(), margin)

@@ -12,6 +12,7 @@ from vptorch.learner.batch import Batch
 from vptorch.learner.structure import BatchStructure
 from vptorch.ops.matrices import Update
 from vptorch.ops.packing import owners
+from vptorch.ops.weights import Table
 from vptorch.problems.custom.factors import is_batched, search_batched, search_each
 from vptorch.problems.custom.structure import Structure
 
@@ -51,7 +52,7 @@ class FactorSearch(BatchStructure):
         """A hypothesis votes for the factors of its output, and against all others."""
         tally += torch.where(self._counts(output, batch) > 0, votes, -votes)
 
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> list[Any]:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> list[Any]:
         """Return the output that differs from the voters' in the fewest factors."""
         return self.decode(tally, None, batch)
 

@@ -21,6 +21,7 @@ from vptorch.ops.matrices import Bags, Matrix, Noise, Update, select
 from vptorch.ops.nesting.search import best_spans
 from vptorch.ops.nesting.search_torch import SpanScores
 from vptorch.ops.packing import offsets_of, owners
+from vptorch.ops.weights import Table
 
 ROLES = ("any", "begin", "end", "single", "enter", "leave")
 ANY, BEGIN, END, SINGLE, ENTER, LEAVE = range(-len(ROLES), 0)  # the last columns
@@ -140,7 +141,7 @@ class NestedSpans(BatchStructure):
         tally -= votes
         tally[starts, lasts * self.labels + labels] += 2 * votes
 
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> Tensor:
         """Return the spans that more than half of the votes are for, which never cross."""
         lead, labels = tally.unflatten(1, (self.lengths, self.labels)).max(2)
         return labels.masked_fill(lead <= 0, -1).to(torch.int16)

@@ -16,6 +16,7 @@ from vptorch.ops.arrays import array
 from vptorch.ops.dense_numba import ranking_update
 from vptorch.ops.matrices import Dense, Noise, Update
 from vptorch.ops.packing import owners, rank_within
+from vptorch.ops.weights import Table
 
 KERNEL_CANDIDATES = 500  # the kernel compares all pairs of a query, so longer ones are sorted by torch
 
@@ -54,7 +55,7 @@ class Candidates(BatchStructure):
         ties = torch.segment_reduce(top.double(), "sum", offsets=batch.offsets)[owner]
         return (top / ties * votes).sum(1, keepdim=True)
 
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> Tensor:
         """Return vote shares, plus under 1e-12 to order equals, such as those that get none, as the average does."""
         if len(batch) == len(tally) > 1:
             raise InputError("candidates are voted on within their queries, but each stands alone here: give qid")
@@ -62,8 +63,8 @@ class Candidates(BatchStructure):
         totals = torch.segment_reduce(votes, "sum", offsets=batch.offsets)[owners(batch.offsets)]
         return votes / totals + 1e-12 / (rank_within(batch.offsets, scores) + 2).double()
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+    def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
         if noise or not isinstance(corpus.inputs, Dense) or not corpus.plain or corpus.longest > KERNEL_CANDIDATES:
             return None
-        tensors = corpus.inputs.values, corpus.offsets, corpus.gold, weights
-        return partial(ranking_update, *map(array, tensors), self._discounts, margin)
+        tensors = corpus.inputs.values, corpus.offsets, corpus.gold
+        return partial(ranking_update, *map(array, tensors), weights.numpy(), self._discounts, margin)

@@ -1,12 +1,11 @@
 """A tag for each token, scored by emissions and transitions, at first or second order. `layout` draws its table."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.learner.batch import Batch
@@ -18,7 +17,12 @@ from vptorch.ops.chain.viterbi import search_by
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.precision import product
+from vptorch.ops.weights import Table
 from vptorch.problems.tagging.layout import ChainLayout, listed
+
+#: The least columns and cells of a sparse table. At the first size it is as quick as a dense one. At the second it is
+#: up to a third slower, but a dense one would take 1.6 GB to train.
+SPARSE_FROM = ((128, 1 << 22), (32, 1 << 26))
 
 
 class Lattice(NamedTuple):
@@ -60,6 +64,11 @@ class Chain(BatchStructure):
     @property
     def numbers_per_factor(self) -> int:
         return max(self.layout.states, self.columns)
+
+    def sparse_on(self, device: torch.device) -> bool:
+        """With pair features most rows are shared ones, which every batch reads whole."""
+        large = any(self.columns >= columns and math.prod(self.shape) >= cells for columns, cells in SPARSE_FROM)
+        return large and device.type == "cpu" and self.backend == "auto" and not self.layout.pair_features
 
     @property
     def choices(self) -> int:
@@ -159,7 +168,7 @@ class Chain(BatchStructure):
     def _parts(self, emitted: Tensor) -> Tensor:
         return self.parts.index_select(0, emitted.flatten()).unflatten(0, emitted.shape)
 
-    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Tensor) -> Tensor:
+    def decode_votes(self, tally: Tensor, batch: Batch, averaged: Table) -> Tensor:
         legal = (penalty.to(tally) for penalty in (self.forbid_step, self.forbid_start, self.forbid_end))
         return Lattice(only_allowed(tally[:, None], batch.allowed), *legal).search(batch.offsets, self.backend)[0]
 
@@ -171,23 +180,23 @@ class Chain(BatchStructure):
             return batch.inputs.ids
         return None
 
-    def predict(self, weights: Tensor, batch: Batch) -> Tensor:
+    def predict(self, weights: Table, batch: Batch) -> Tensor:
         ids = self._kernel_ids(batch)
         if ids is None or self.backend == "torch" or not ids.is_cpu:
             return super().predict(weights, batch)
         path = fused_numba.decode(ids.numpy(), batch.offsets.numpy(), weights.numpy(), self.kernel_tables)
         return torch.from_numpy(path)
 
-    def _kernel_arrays(self, weights: Tensor, corpus: Batch) -> tuple[NDArray, NDArray, NDArray, NDArray] | None:
-        """Return the ids, offsets, gold tags and weights that a fused update on the CPU reads, if one covers them."""
+    def _on_corpus(self, kernel: Callable[..., Any], weights: Table, corpus: Batch, *rest: Any) -> FusedUpdate | None:
+        """Return a CPU `kernel` with all its arguments but the sentences, if it covers the corpus."""
         if (ids := self._kernel_ids(corpus)) is None:
             return None
-        return array(ids), array(corpus.offsets), array(corpus.gold), weights.numpy()
+        arrays = array(ids), array(corpus.offsets), array(corpus.gold)
+        # A sparse table's arrays are replaced as it grows, so each call asks for them anew.
+        return lambda sentences: kernel(*arrays, weights.numpy(), self.kernel_tables, *rest, sentences)
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
-        if (arrays := self._kernel_arrays(weights, corpus)) is None:
-            return None
-        return partial(fused_numba.fused_update, *arrays, self.kernel_tables, margin, noise)
+    def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+        return self._on_corpus(fused_numba.fused_update, weights, corpus, margin, noise)
 
     def has_fused_update_on_card(self, corpus: Batch) -> bool:
         return self._kernel_ids(corpus) is not None

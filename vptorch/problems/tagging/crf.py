@@ -1,7 +1,6 @@
 """A chain that learns as a conditional random field: the expected features take the place of the best path's."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -16,6 +15,7 @@ from vptorch.ops.chain.marginals import log_sums
 from vptorch.ops.chain.partition_torch import distribution
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries, chunks
+from vptorch.ops.weights import Table
 from vptorch.problems.tagging.chain import Chain, Lattice, only_allowed
 from vptorch.problems.tagging.layout import ChainLayout
 
@@ -64,7 +64,7 @@ class CrfChain(Chain):
     def _rounded(self, shares: Tensor) -> Tensor:
         return (shares * (self.grid * crf_numba.TIE_BREAK)).round_().div_(self.grid)
 
-    def update(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Update]:
+    def update(self, weights: Table, batch: Batch, margin: float) -> tuple[Tensor, Update]:
         """A token is wrong unless its gold tag, or its allowed ones, have more than half of the probability."""
         if not len(batch.inputs):
             return super().update(weights, batch, margin)
@@ -72,7 +72,7 @@ class CrfChain(Chain):
         wrong, updates = zip(*(self._update(weights, batch[first:stop], margin) for first, stop in pieces), strict=True)
         return torch.stack(wrong).sum(), Update.join(updates)
 
-    def _update(self, weights: Tensor, batch: Batch, margin: float) -> tuple[Tensor, Update]:
+    def _update(self, weights: Table, batch: Batch, margin: float) -> tuple[Tensor, Update]:
         scores, shared = self.score(weights, batch)
         emissions, steps, tags = self._emissions(scores, shared, batch), self.steps(shared), self.layout.tags
         if batch.allowed is None:
@@ -130,10 +130,8 @@ class CrfChain(Chain):
             pairs = Bags(batch.pair_ids).direction(weighted(both.flatten(1)))
         return self._joined(features, self._context_direction(batch, counts), pairs)
 
-    def fused_update(self, weights: Tensor, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
-        if (arrays := self._kernel_arrays(weights, corpus)) is None:
-            return None
-        return partial(crf_numba.fused_update, *arrays, self.kernel_tables, margin, self.temperature, self.grid, noise)
+    def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
+        return self._on_corpus(crf_numba.fused_update, weights, corpus, margin, self.temperature, self.grid, noise)
 
     def has_fused_update_on_card(self, corpus: Batch) -> bool:
         return False

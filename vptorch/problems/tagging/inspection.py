@@ -14,7 +14,9 @@ from vptorch.data.sentences import text_of
 from vptorch.data.text import Text
 from vptorch.errors import InputError
 from vptorch.learner.batch import Batch
+from vptorch.learner.voting import narrowed_to
 from vptorch.ops.matrices import Joined, Sparse
+from vptorch.ops.weights import nonzero_rows
 from vptorch.problems.base import Report
 from vptorch.problems.perceptron_model import PerceptronModel
 
@@ -24,12 +26,13 @@ if TYPE_CHECKING:
 
 def all_features(model: PerceptronModel[Tagging]) -> dict[tuple[str, str], float]:
     """Return every nonzero weight, by the name of its feature and its tag."""
-    problem, table = model.problem, model.averaged[: model.problem.structure.features].cpu()
-    rows, columns = table.any(1).nonzero()[:, 0], problem.output_columns()
-    names, tags = problem.feature_names(rows.tolist()), list(columns)
-    weights = table[rows] @ torch.stack(list(columns.values())).T
-    cells = zip(weights.nonzero().tolist(), weights[weights != 0].tolist(), strict=True)
-    return {(names[row], tags[tag]): weight for (row, tag), weight in cells}
+    rows = nonzero_rows(model.averaged)[: model.problem.structure.features].nonzero()[:, 0].tolist()
+    names = dict(zip(rows, model.problem.feature_names(rows), strict=True))
+    return {
+        (names[row], tag): weight
+        for tag, own_rows, weights in model.weights_by_output()
+        for row, weight in zip(own_rows.tolist(), weights.tolist(), strict=True)
+    }
 
 
 def transitions(model: PerceptronModel[Tagging]) -> dict[tuple[str, ...], float]:
@@ -49,8 +52,9 @@ def vote_shares(model: PerceptronModel[Tagging], batch: Batch, max_voters: int |
     offsets, tokens = batch.offsets.numpy(force=True), np.arange(len(batch.inputs))
     by_state = history.votes.new_zeros(len(tokens), len(tagset.states))
     by_label = np.zeros((len(tokens), len(tagset.labels)))
-    for table, votes in history.replayed(chain.shape):
-        states = chain.predict(table, batch)
+    narrow_batch, narrow_history, rows = narrowed_to(batch, history, chain)
+    for table, votes in narrow_history.replayed((rows, chain.columns)):
+        states = chain.predict(table, narrow_batch)
         chain.add_votes(by_state, states, batch, votes)
         by_label[tokens, tagset.decode(states.numpy(force=True), offsets)] += float(votes)
     voted = tagset.decode(chain.decode_votes(by_state, batch, model.averaged).numpy(force=True), offsets)
@@ -73,16 +77,19 @@ def explain(model: PerceptronModel[Tagging], text: Text, token: int) -> dict[str
     if margin == math.inf:
         raise InputError("this token has only one possible tag")
     columns = list(problem.output_columns().values())
-    table = model.averaged[: problem.structure.features].cpu()
-    gains = table @ (columns[result.best[token]] - columns[rivals.states[rival]])
+    difference = columns[result.best[token]] - columns[rivals.states[rival]]
+
+    def gains(rows: torch.Tensor | slice) -> torch.Tensor:
+        return model.averaged[rows].cpu() @ difference
 
     matrix = batch.inputs[token : token + 1]
     sparse: Any = matrix.sparse if isinstance(matrix, Joined) else matrix
     rows = sparse.ids.flatten().long()
-    amounts = gains[rows] * sparse.values if isinstance(sparse, Sparse) else gains[rows]
+    amounts = gains(rows) * sparse.values if isinstance(sparse, Sparse) else gains(rows)
     reasons = list(zip(problem.feature_names(rows[amounts != 0].tolist()), amounts[amounts != 0].tolist(), strict=True))
     if isinstance(matrix, Joined):
-        reasons.append(("(dense vector)", float(matrix.dense.values[0] @ gains[matrix.split :])))
+        dense_gains = gains(slice(matrix.split, problem.structure.features))
+        reasons.append(("(dense vector)", float(matrix.dense.values[0] @ dense_gains)))
     reasons.sort(key=lambda reason: -abs(reason[1]))
     reasons.append(("(transitions and neighbours)", margin - sum(amount for _, amount in reasons)))
     tag, runner_up = tagset.labels[label], tagset.labels[rivals.labels[rival]]

@@ -14,7 +14,7 @@ from vptorch.data.text import Text
 from vptorch.errors import InputError, check_choice, check_count
 from vptorch.learner.batch import Batch
 from vptorch.learner.rules import Rule
-from vptorch.ops.memory import zeros
+from vptorch.ops.matrices import Update
 from vptorch.ops.packing import owners
 from vptorch.problems.base import CPU, Corpus, Report
 from vptorch.problems.perceptron import PerceptronProblem, rule_for_sparse_features
@@ -93,7 +93,7 @@ class Tagging(TextProblem, PerceptronProblem):
         corpus = inputs.grow(examples, settings.min_count, schema.checked, labelled)
         return cls(settings, schema, inputs, crossed), corpus
 
-    def extended(self, examples: Texts, settings: TaggingSettings) -> tuple[Self, Corpus, Callable[[Tensor], Tensor]]:
+    def extended(self, examples: Texts, settings: TaggingSettings) -> tuple[Self, Corpus, Callable[[Update], Update]]:
         self.inputs.check_transforms(settings.transforms)
         schema = Schema.fit(pieces_of(examples), settings, self.schema)
         problem, corpus = self.grown(examples, settings, schema, self.inputs.copy(), self.crossed)
@@ -105,10 +105,11 @@ class Tagging(TextProblem, PerceptronProblem):
         dense = torch.arange(old.features - sparse) + len(problem.inputs.sparse)
         rows = torch.cat([torch.arange(sparse), dense, torch.where(shared < 0, -1, shared + new.features)])
 
-        def carried(table: Tensor) -> Tensor:
-            larger = zeros(new.shape[0] + 1, new.columns + 1)  # a pair that is no longer legal lands in the spare
-            larger[rows[:, None], columns] = table.float().cpu()
-            return larger[:-1, :-1]
+        def carried(entries: Update) -> Update:
+            cells, values = entries
+            row, column = rows.to(cells.device)[cells // old.columns], columns.to(cells.device)[cells % old.columns]
+            kept = (row >= 0) & (column >= 0)  # a pair of tags may no longer be legal
+            return Update((row * new.columns + column)[kept], values[kept])
 
         return problem, corpus, carried
 

@@ -46,7 +46,7 @@ class SingleConfidence:
         return self._ways[by_label, temperature]
 
     def _emissions(self, ids: NDArray) -> NDArray:
-        return fused_numba.tag_scores(ids, self._weights, self._tables.parts, self._chain.layout.tags)
+        return fused_numba.emission_scores(ids, self._weights, self._tables.parts, self._chain.layout.tags)
 
     def _by_label(self, ids: NDArray, offsets: NDArray, temperature: float | None) -> tuple[NDArray, NDArray]:
         """Return the scores (tokens, copies) of the paths through each copy, and the copies' labels."""
