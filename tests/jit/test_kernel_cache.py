@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helpers import ROOT
+import pytest
+from helpers import ROOT, SAMPLE
 
 from vptorch.jit.threads import kernel
 
@@ -48,3 +49,21 @@ def test_an_edit_two_imports_away_renews_the_machine_code():
 def test_a_kernel_without_a_source_file_runs_uncached():
     doubled = kernel(eval("lambda number: 2 * number"))
     assert (doubled(4), doubled.stats.cache_path) == (8, None)
+
+
+FIRST_FIT = """
+import sys
+from vptorch.cli import main
+from vptorch.jit import ahead
+from vptorch.ops.chain.fused_numba import _decode_share
+ahead.free_cores = lambda: 2
+main(["fit", "--data.train", sys.argv[1], "--trainer.accelerator", "cpu"])
+print(len(_decode_share.stats.cache_hits), len(_decode_share.stats.cache_misses))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs a fork and two cores")
+def test_the_first_fit_finds_its_decoder_compiled_by_another_process():
+    env = os.environ | {"NUMBA_CACHE_DIR": "empty"}
+    output = subprocess.check_output([sys.executable, "-c", FIRST_FIT, SAMPLE / "train.txt"], env=env, text=True)
+    assert output.splitlines()[-1] == "1 0"

@@ -42,6 +42,9 @@ examples:
 
 def main(arguments: list[str]) -> None:
     arguments = answer_help(arguments, HELP)
+    from vptorch.ops.chain.fused_numba import compile_decoder_ahead
+
+    compile_decoder_ahead()  # while Lightning is imported
     from vptorch.cli.lightning import Command, DataSummary, train
     from vptorch.problems.calibration import check_target
     from vptorch.training.quiet import hushed

@@ -40,6 +40,23 @@ def load_without_compiler(compiled: Any) -> None:
     cache.load_overload = load_overload
 
 
+def has_empty_cache(compiled: Any) -> bool:
+    """Return whether a kernel has a cache, and no valid machine code in it."""
+    index = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
+    return index is not None and not index._load_index()
+
+
+def before_loading(compiled: Any, function: Callable[[], None]) -> None:
+    """Call `function` whenever a kernel is about to look in its cache."""
+    load = compiled._cache.load_overload
+
+    def load_overload(signature: Any, context: Any) -> Any:
+        function()
+        return load(signature, context)
+
+    compiled._cache.load_overload = load_overload
+
+
 def c_address(compiled: Any, arguments: tuple[Any, ...]) -> int:
     """Return the address at which a kernel can be called as a C function, for these types of `arguments`."""
     compiled.compile(arguments)

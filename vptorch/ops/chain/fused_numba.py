@@ -12,6 +12,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
+from vptorch.jit.ahead import compile_ahead
 from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
 from vptorch.jit.threads import OPTIONS, at, in_shares, inlined, kernel, share_count
@@ -200,6 +201,13 @@ def _decode(
 def decode(ids: NDArray, offsets: NDArray, weights: Weights, tables: Tables) -> NDArray:
     """The best tags (tokens,) for `ids` (tokens, slots), which `offsets` divide into sentences."""
     return _decode(_NONE, offsets, (ids, offsets, _NONE, _NONE_DROPPED, ids, _NONE), weights, tables, 0.0)
+
+
+def compile_decoder_ahead() -> None:
+    """Have another core compile the decoder for dense tables, which is half of all that a first fit compiles."""
+    zeros, ids = np.zeros((3, 1), np.float32), np.zeros((3, 1), np.int32)
+    tables = Tables(zeros[:0], None, ids, zeros)
+    compile_ahead(_decode_share, lambda: decode(ids, np.array([0, 3]), zeros, tables))
 
 
 @inlined
