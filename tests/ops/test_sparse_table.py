@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_same_state, fitted
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from oracles import random_corpus
 from pytorch_lightning.callbacks import ModelCheckpoint
@@ -26,6 +26,7 @@ X, Y = random_corpus(0, 90, WHOLE, 7)
 RANDOM = np.random.default_rng(0)
 
 
+@example(9, 2, 17)
 @given(st.integers(1, 9), st.integers(1, 70), st.integers(0, 99))
 def test_it_holds_what_a_dense_table_holds(rows, columns, seed):
     torch.manual_seed(seed)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from numbers import Integral
 from operator import itemgetter
 from typing import Any
@@ -23,6 +23,7 @@ Sentences = Iterable[Sequence[Token]]
 Tags = Iterable[Sequence[str | None]]
 NAME_THE_TAGS = "Replace numbers by the tags' names, as in [[names[tag] for tag in row] for row in y]"
 MOSTLY = 0.9  # if this share of lists have one length, the others are taken for faults
+MANY_TOKENS = 2000  # for fewer, a kernel is not worth loading
 
 
 def text_of(
@@ -53,12 +54,16 @@ def text_of(
             return found[0]
         rows = _sequences(rows, name, "tags")
         _check_aligned(list(map(len, rows)), name, "tags", lengths)
+        if columns := _plain_columns(rows, text, (str,)):
+            return columns[0]
         return _strings(_flat(rows), text.locate, "tag")
 
-    tokens, text = _flat(sentences), replace(text, tags=tags(y, "y"), forced=tags(forced, "forced"))
+    text = replace(text, tags=tags(y, "y"), forced=tags(forced, "forced"))
     if encoded:
         text = replace(text, columns=encoded[0] if text.tokens else [])
-    elif _are_features(tokens, list_columns):
+    elif columns := _plain_columns(sentences, text, (str, tuple, list) if list_columns else (str, tuple)):
+        text = replace(text, columns=columns)
+    elif _are_features(tokens := _flat(sentences), list_columns):
         text = replace(text, attributes=attributes_of(tokens, text))
     else:
         text = replace(text, columns=_columns(tokens, text))
@@ -67,6 +72,16 @@ def text_of(
     if weights is not None:
         text = replace(text, weights=_weights(weights, len(text)))
     return text
+
+
+def _plain_columns(rows: list[Any], text: Text, kinds: tuple[type, ...]) -> list[Column] | None:
+    """Return the columns of many tokens, of which the first is of one of these `kinds`, if all are plain and valid."""
+    if text.tokens < MANY_TOKENS or type(next(chain.from_iterable(rows))) not in kinds:
+        return None
+    from vptorch.data.objects import columns_of  # it imports Numba
+
+    columns = columns_of(rows, text.offsets)
+    return columns if columns and all(is_text("".join(column.values)) for column in columns) else None
 
 
 def _are_features(tokens: list[Any], list_columns: bool | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from vptorch.data.packing import owners
 from vptorch.data.text import Column, Text
 from vptorch.errors import InputError
 from vptorch.features.keys import BLANK, Keys
+from vptorch.features.look_up import LookUp
 from vptorch.features.mentions import Mentions
 from vptorch.features.sketch import Sketch
 from vptorch.features.templates import USUAL, ColumnRef, Template, View
@@ -21,6 +23,8 @@ from vptorch.features.usual import UsualTags
 from vptorch.features.views import Viewed, Views
 from vptorch.features.vocabulary import Vocabulary
 from vptorch.storage.arrays import array_of_json, json_of_array, narrowed
+
+MANY_TOKENS = 2000  # among fewer, too few words recur for `LookUp` to pay
 
 
 class FeatureRows(NamedTuple):
@@ -49,6 +53,10 @@ class Featurizer:
         # For each row from 1 on: its template, and the word that each atom read, as a number from `_words`.
         self._template_of, self._origins = np.zeros(0, np.int16), np.zeros((0, self.keys.arity), np.int32)
         self._words = {BLANK: 0}
+
+    @cached_property
+    def _look_up(self) -> LookUp:
+        return LookUp(self.keys)
 
     def __len__(self) -> int:
         """Return the number of rows, with the unused row 0."""
@@ -91,6 +99,9 @@ class Featurizer:
         """
         ids = np.zeros((text.tokens, len(self.templates)), np.int32)
         columns = self._columns(text, grow or held_out)
+        if not (grow or self.buckets) and text.tokens >= MANY_TOKENS:
+            self._look_up(columns, text.offsets, self.vocabulary, ids)
+            return FeatureRows(ids)
         first_uses = []  # of the new rows, in the flattened `ids`
         for first, keys in self.keys(columns, text.offsets):
             chunk = ids[first : first + keys.shape[1]]

@@ -118,6 +118,15 @@ class Keys:
             bounds = offsets[owner_of(offsets, first) :]
             yield first, _keys(hashed, lead, first, count, bounds, self._atom_rows, self._seeds)
 
+    def of_words(self, views: Views) -> NDArray:
+        """Return the keys (templates, words + 1) where all atoms read each word in turn, and last the blank."""
+        count = len(views.words) + 1
+        hashed, atoms = np.full((len(self.views), count), _BLANK_HASH), self._atom_rows.copy()
+        for row, view in zip(hashed, self.views, strict=True):
+            row[:-1] = views.hashed(view.transforms)
+        atoms[:, 2] = 0
+        return _keys(hashed, 0, 0, count, np.array([0, count]), atoms, self._seeds)
+
     def of_token(self, cells: Sequence[str]) -> bytes:
         """Return the hashes of one token's views, packed as little-endian integers."""
         values = []

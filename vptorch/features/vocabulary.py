@@ -1,7 +1,8 @@
 """Maps from 64-bit feature keys to rows of the weight table.
 
-It is a hash table with linear probing: `table` holds rows, 0 where it is free, and `row_keys` holds each row's key.
-Sorting or searching the keys in place of it takes ten times as long.
+It is a hash table with linear probing. Some bits of a key choose its home there, and its entry holds the row in place
+of those bits, so that a search costs one cache miss. A free entry is 0. Two keys are confused if they lie in one run of
+entries and have all other bits in common, which is about as unlikely as two features having one key.
 """
 
 import numpy as np
@@ -11,59 +12,51 @@ from vptorch.jit.internals import spread
 from vptorch.jit.lanes import prefetch
 from vptorch.jit.threads import at, in_shares, inlined, kernel, share_count
 
-AHEAD = 12  # keys between asking for an entry and needing it
+AHEAD = 32  # keys between asking for an entry and needing it
+SHIFT = 24  # bits of a key below those that choose its home
+_IN_ORDER = np.zeros(0, np.int64)
 
 
 @inlined
 def _home(key: int, mask: int) -> int:
-    """Return the place where the search for a key begins."""
-    return (key >> 24) & mask
+    """Return the place where the search for a key begins or, given an entry, its row."""
+    return (key >> SHIFT) & mask
 
 
 @inlined
-def _probe(table: NDArray, row_keys: NDArray, keys: NDArray, template: int, item: int) -> tuple[int, int]:
-    """Return the place of a key in `table`, and its row, which is 0 if the place is free."""
-    mask, key = len(table) - 1, keys[template, item]
-    prefetch(table, _home(keys[template, min(item + AHEAD, keys.shape[1] - 1)], mask))
-    place = _home(key, mask)
-    row = table[at(place)]
-    while (row != 0) & (row_keys[np.uint32(row)] != key):
+def _probe(table: NDArray, keys: NDArray, template: int, item: int) -> int:
+    """Return the place of a key in `table`, or else the free one that it would get."""
+    mask, key = len(table) - 1, keys[template, at(item)]
+    prefetch(table, _home(keys[template, at(min(item + AHEAD, keys.shape[1] - 1))], mask))
+    place, other_bits = _home(key, mask), ~(mask << SHIFT)
+    while (table[at(place)] != 0) & ((table[at(place)] ^ key) & other_bits != 0):
         place = (place + 1) & mask
-        row = table[at(place)]
-    return place, row
+    return place
 
 
 @kernel
-def _find(table: NDArray, row_keys: NDArray, keys: NDArray, rows: NDArray, shares: int, share: int, team: int) -> None:
+def _find(table: NDArray, keys: NDArray, rows: NDArray, slots: NDArray, shares: int, share: int, team: int) -> None:
     """Fill `rows` for a share of the items."""
     if team:
         return spread(team, shares)
-    first, stop = len(rows) * share // shares, len(rows) * (share + 1) // shares
-    found, mask = np.empty(stop - first, np.int32), len(table) - 1
     for template in range(len(keys)):
-        for item in range(first, stop):  # in a pass of their own, the cache misses overlap
-            found[at(item - first)] = table[at(_home(keys[template, at(item)], mask))]
-        for item in range(first, stop):
-            row = found[at(item - first)]
-            prefetch(row_keys, found[at(min(item + AHEAD, stop - 1) - first)])
-            if (row != 0) & (row_keys[at(row)] != keys[template, at(item)]):
-                row = _probe(table, row_keys, keys, template, item)[1]
-            rows[at(item), template] = row
+        slot = slots[template] if len(slots) else template
+        for item in range(len(rows) * share // shares, len(rows) * (share + 1) // shares):
+            rows[at(item), at(slot)] = _home(table[at(_probe(table, keys, template, item))], len(table) - 1)
 
 
 @kernel
 def _insert(table: NDArray, row_keys: NDArray, size: int, keys: NDArray, rows: NDArray, firsts: NDArray) -> int:
     """Fill `rows` and `firsts` as `Vocabulary.add` does, and return the new number of rows. Key 0 never gets one."""
-    old_size = size
+    old_size, mask = size, len(table) - 1
     for template in range(len(keys)):
         for item in range(len(rows)):
-            place, row = _probe(table, row_keys, keys, template, item)
-            if row == 0 and keys[template, item] != 0:
-                row = size
-                table[place], row_keys[row] = row, keys[template, item]
-                firsts[row - old_size] = item * len(keys) + template
+            place, key = at(_probe(table, keys, template, item)), keys[template, item]
+            if table[place] == 0 and key != 0:
+                table[place], row_keys[size] = key & ~(mask << SHIFT) | size << SHIFT, key
+                firsts[size - old_size] = item * len(keys) + template
                 size += 1
-            rows[item, template] = row
+            rows[item, template] = _home(table[place], mask)
     return size
 
 
@@ -83,12 +76,12 @@ class Vocabulary:
 
     def _rebuild(self, keys: NDArray, spare: int) -> None:
         capacity = 1 << (len(keys) + spare + 1).bit_length()
-        self._row_keys, self._table, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int32), 1
+        self._row_keys, self._table, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int64), 1
         self.add(keys[None], np.empty((len(keys), 1), np.int32))
 
-    def look_up(self, keys: NDArray, rows: NDArray) -> None:
-        """Fill `rows` (items, templates), int32, for `keys` (templates, items)."""
-        in_shares(_find, share_count(len(rows), 4 * keys.size), self._table, self._row_keys, keys, rows)
+    def look_up(self, keys: NDArray, rows: NDArray, slots: NDArray = _IN_ORDER) -> None:
+        """Fill `rows` (items, templates), int32, for `keys` (templates, items), or the `slots` (templates,) of them."""
+        in_shares(_find, share_count(len(rows), 4 * keys.size), self._table, keys, rows, slots)
 
     def rows(self, keys: NDArray) -> NDArray:
         """Return the int32 row of each key, in any shape."""

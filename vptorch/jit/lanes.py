@@ -157,15 +157,28 @@ def store_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, types.intp, Lanes(array.dtype)), build
 
 
+def _prefetch(builder: Any, pointer: Any) -> None:
+    for_reading, into_every_level, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
+    _call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_level, as_data)
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """Start to fetch the memory at an address into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _prefetch(builder, builder.inttoptr(arguments[0], context.get_value_type(types.voidptr)))
+
+    return types.void(types.intp), build
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch `array.flat[index]` into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        pointer = builder.bitcast(address, context.get_value_type(types.voidptr))
-        for_reading, into_every_level, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
-        _call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_level, as_data)
+        _prefetch(builder, builder.bitcast(address, context.get_value_type(types.voidptr)))
 
     return types.void(array, types.intp), build
 

@@ -37,7 +37,7 @@ def _has_room(count: int) -> bool:
 def _move_row(table: SparseArrays, beside: NDArray, row: int, used: int) -> int:
     """Move a row to the unused slots, with twice the room or all columns. Returns the number of used slots."""
     width, (start, count) = table.shape[1], table.bounds[row]
-    full = count * FULL_FROM >= width
+    full = max(count, 1) * FULL_FROM >= width
     for place in range(count):
         old = start + place
         new = used + (table.columns[old] if full else place)
@@ -95,7 +95,7 @@ def to_slots(table: SparseArrays, cells: NDArray, places: NDArray) -> None:
         places[entry] = bounds[row, 0] + (cells[entry] - row * width if bounds[row, 1] == width else places[entry])
 
 
-@inlined
+@kernel
 def sum_rows(table: SparseArrays, ids: NDArray, item: int, first_row: int, sums: NDArray, starts: NDArray) -> None:
     """Fill `sums`, which is padded to whole vectors, with the sum of an item's rows. Ids count from `first_row`.
 
