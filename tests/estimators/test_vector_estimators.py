@@ -93,3 +93,15 @@ def test_classic_ranking_update_is_best_minus_chosen_and_a_tie_is_a_mistake():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sparse_matrix_with_repeated_entries_is_scaled_as_its_array_is(dtype):
+    random = np.random.default_rng(0)
+    values = np.abs(random.normal(size=300)).astype(dtype) + 1
+    columns = np.tile([0, 1, 4, 4, 2], 60) * np.append(np.ones(297, int), [0, 0, 0])
+    matrix = sparse.csr_array((np.where(columns == 1, -values, values), columns, np.arange(61) * 5), (60, 6))
+    found, expected = (Classifier().fit(X, np.arange(60) % 3).model_ for X in (matrix, matrix.toarray()))
+    torch.testing.assert_close(vars(found.problem.scaling), vars(expected.problem.scaling))
+    torch.testing.assert_close(found.averaged, expected.averaged)
+    assert matrix.nnz == 300

@@ -13,9 +13,9 @@ from vptorch.data.sentences import text_of
 from vptorch.learner import voting
 from vptorch.learner.batch import Batch
 from vptorch.learner.learner import Learner
-from vptorch.learner.noise import Dropout
+from vptorch.learner.noise import Dropout, permutation, scrambled
 from vptorch.learner.routes import Router
-from vptorch.ops.matrices import Dense, Update
+from vptorch.ops.matrices import Dense, Sparse, Update
 from vptorch.ops.step import step
 from vptorch.problems.classification.structure import Classes
 from vptorch.problems.perceptron_model import PerceptronModel
@@ -139,6 +139,21 @@ def test_dense_kernels_equal_definition(width, structure):
     targets = torch.randint(3 if ranking else structure.columns, (200,), generator=draw)
     inputs, structure.features = Dense(torch.randint(-1, 2, (200, width), generator=draw).float()), width
     check_kernels(structure, Batch(inputs, offsets, targets.float() if ranking else targets), tolerance=1e-4 * ranking)
+
+
+@pytest.mark.parametrize("classes", [2, 19])
+def test_the_kernel_for_sparse_classes_equals_its_definition(classes):
+    draw, offsets = torch.Generator().manual_seed(0), torch.arange(201) ** 2 // 40
+    ids, values = torch.randint(30, (1000,), generator=draw), torch.randint(-2, 3, (1000,), generator=draw).float()
+    targets = torch.randint(classes, (200,), generator=draw)
+    check_kernels(Classes(30, classes), Batch(Sparse(ids, values, offsets), torch.arange(201), targets))
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 1000])
+def test_a_shuffle_is_the_order_of_its_keys_also_where_they_are_close(count, monkeypatch):
+    assert torch.equal(permutation(count, 5, CPU), scrambled(count, 5, CPU).argsort())
+    monkeypatch.setattr("vptorch.learner.noise.scrambled", lambda *_: -torch.arange(count))
+    assert permutation(count, 5, CPU).tolist() == list(reversed(range(count)))
 
 
 def check_kernels(structure, corpus, noisy=False, tolerance=0):

@@ -3,7 +3,9 @@
 import math
 from functools import partial
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.ops.matrices import Noise
@@ -22,8 +24,18 @@ def scrambled(count: int, seed: int, device: torch.device) -> Tensor:
 
 
 def permutation(count: int, seed: int, device: torch.device) -> Tensor:
-    keys = scrambled(count, seed, device)  # all differ, so every sort gives one order; NumPy's is several times faster
-    return torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort()
+    keys = scrambled(count, seed, device)  # all differ, so every sort gives one order
+    return torch.from_numpy(_order_of(keys.numpy())) if keys.is_cpu else keys.argsort()
+
+
+def _order_of(keys: NDArray) -> NDArray:
+    """Return `keys.argsort()`. Sorting is several times quicker, so each key takes its index along in its low bits."""
+    bits = len(keys).bit_length()
+    packed = keys >> bits << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    high = packed >> bits
+    return keys.argsort() if (high[1:] == high[:-1]).any() else packed & ((1 << bits) - 1)
 
 
 class Dropout:

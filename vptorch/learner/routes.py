@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vptorch.jit.cores import on_free_cores
@@ -14,6 +15,8 @@ from vptorch.learner.learner import Learner
 from vptorch.learner.structure import FusedUpdate, wrong_factors
 from vptorch.learner.trial import check_fused_update
 from vptorch.ops.matrices import Noise, Update
+from vptorch.ops.step_numba import step_cells
+from vptorch.ops.step_torch import GRID
 from vptorch.ops.trust import kernels_usable, trusted
 
 
@@ -37,6 +40,10 @@ class Router:
     ) -> None:
         self.learner, self.one_by_one, self.graphs, self.rank, self.ranks = learner, one_by_one, graphs, rank, ranks
         self.fixed_steps: FixedSteps | None = None
+        self._last_fused: tuple[Batch | None, FusedUpdate | None] = None, None  # a corpus's kernel, without dropout
+        self._arrays: tuple[NDArray, NDArray] | None = None  # the weights and records, where a step is all that is done
+        if isinstance(learner.weights, Tensor) and learner.weights.is_cpu and ranks == 1 and learner.recorder is None:
+            self._arrays = learner.weights.view(-1).numpy(), learner.records.numpy()
 
     @on_free_cores
     def learn(self, corpus: Batch, examples: Tensor, factors: int) -> Tensor | int:
@@ -53,21 +60,34 @@ class Router:
             if self.fixed_steps is None or self.fixed_steps.corpus is not corpus:
                 self.fixed_steps = FixedSteps(learner, corpus, self.graphs, self._fuses_on_card(corpus))
             return self.fixed_steps.learn(examples, factors)
-        own = share(len(examples), self.rank, self.ranks)
+        count = examples.shape[0]
+        own = share(count, self.rank, self.ranks)
         first_draw = learner.first_draw(own.start)
         if fused := self._fused_update(corpus, learner.noise(first_draw)):
-            wrong, *update = fused(examples.numpy()[own])
-            learner.account(learner.apply(Update(*map(torch.from_numpy, update)), learner.votes), len(examples))
+            wrong, cells, values = fused(examples.numpy()[own])
+            learner.account(self._apply(cells, values), count)
             return wrong
         outcome = learner.advance(corpus[examples[own]], learner.votes, first_draw)
-        learner.account(outcome.change, len(examples))
+        learner.account(outcome.change, count)
         return outcome.wrong
 
     def _fused_update(self, corpus: Batch, noise: Noise | None) -> FusedUpdate | None:
         learner = self.learner
+        if noise is None and corpus is self._last_fused[0]:
+            return self._last_fused[1]
         if learner.structure.backend == "torch" or not corpus.offsets.is_cpu:
             return None
-        return learner.structure.fused_update(learner.weights, corpus, learner.rule.margin, noise)
+        fused = learner.structure.fused_update(learner.weights, corpus, learner.rule.margin, noise)
+        self._last_fused = (corpus, fused) if noise is None else (None, None)
+        return fused
+
+    def _apply(self, cells: NDArray, values: NDArray) -> Update | None:
+        """`Learner.apply` for a kernel's update. Making tensors of it would take longer than a small step does."""
+        learner = self.learner
+        if self._arrays is None:
+            return learner.apply(Update(torch.from_numpy(cells), torch.from_numpy(values)), learner.votes)
+        step_cells(*self._arrays, cells, values, learner.rule.damping, learner.votes, GRID)
+        return None
 
     def _fuses_on_card(self, corpus: Batch) -> bool:
         learner, structure = self.learner, self.learner.structure
@@ -90,8 +110,7 @@ class Router:
         for example in np.arange(examples)[:, None]:
             wrong, cells, values = fused(example)
             if wrong or not mistake_driven:
-                update = Update(torch.from_numpy(cells), torch.from_numpy(values))
-                learner.account(learner.apply(update, learner.votes), 1)
+                learner.account(self._apply(cells, values), 1)
             else:
                 learner.credit(1)
             mistakes += wrong

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
 from vptorch.jit.lanes import LANES
-from vptorch.jit.threads import at, inlined, kernel
+from vptorch.jit.threads import inlined, kernel
 
-AHEAD = 4  # examples between asking for one and needing it
+AHEAD = 16  # examples between asking for one and needing it
 
 
 @inlined
@@ -29,8 +29,11 @@ def _dot(left: NDArray, left_row: int, right: NDArray, right_row: int) -> float:
 
 @inlined
 def _add_row(source: NDArray, source_row: int, factor: float, target: NDArray, target_row: int) -> None:
-    for feature in range(source.shape[1]):
-        target[at(target_row), feature] += factor * source[at(source_row), feature]
+    features, zero = source.shape[1], np.float32(0)
+    for lane in range(0, features, LANES):
+        place, count = target_row * features + lane, features - lane
+        added = v.multiply(v.repeat(factor), v.load_first(source, source_row * features + lane, count, zero))
+        v.store_first(target, place, count, v.add(v.load_first(target, place, count, zero), added))
 
 
 @kernel

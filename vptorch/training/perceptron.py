@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -241,8 +242,7 @@ class PerceptronModule(TrainingModule):
     def training_step(self, step: Step, batch_idx: int) -> None:
         def learn() -> None:
             with torch.autocast(self.device.type, enabled=False):
-                for batch in step.batches:
-                    self._wrong = self._wrong + self._router.learn(*batch)
+                self._wrong = sum(starmap(self._router.learn, step.batches), self._wrong)
 
         optimizer: Any = self.optimizers()
         optimizer.step(learn)

@@ -8,8 +8,9 @@ from torch import Tensor
 from vptorch.learner.batch import Batch
 from vptorch.learner.structure import BatchStructure, FusedUpdate, lower_gold
 from vptorch.ops.arrays import array
+from vptorch.ops.classes_numba import sparse_class_update
 from vptorch.ops.dense_numba import class_update
-from vptorch.ops.matrices import Dense, Noise, Update
+from vptorch.ops.matrices import Dense, Noise, Sparse, Update
 from vptorch.ops.weights import Table
 
 KERNEL_CELLS = 1 << 14  # a larger table leaves the first-level cache, and matrix products are quicker
@@ -43,6 +44,11 @@ class Classes(BatchStructure):
         return tally.argmax(1)
 
     def fused_update(self, weights: Table, corpus: Batch, margin: float, noise: Noise | None) -> FusedUpdate | None:
-        if noise or not isinstance(corpus.inputs, Dense) or not corpus.plain or math.prod(self.shape) > KERNEL_CELLS:
+        inputs, rest = corpus.inputs, (array(corpus.gold), weights.numpy(), margin)
+        if noise or not corpus.plain:
             return None
-        return partial(class_update, array(corpus.inputs.values), array(corpus.gold), weights.numpy(), margin)
+        if isinstance(inputs, Sparse):
+            return partial(sparse_class_update, *map(array, (inputs.ids, inputs.values, inputs.offsets)), *rest)
+        if isinstance(inputs, Dense) and math.prod(self.shape) <= KERNEL_CELLS:
+            return partial(class_update, array(inputs.values), *rest)
+        return None
