@@ -115,6 +115,9 @@ def jobs(corpus):
     dicts = [[{"word": word, "ending": word[-3:], "length": len(word)} for word in words] for words in X]
     module, nothing = PerceptronModule.load("tagger"), (None, None, None)
 
+    other = Tagger().fit(*corpus.held_out)  # calibration takes data that the tagger has not seen
+    other.save("other")
+
     def fitting(**settings):
         return training(partial(Tagger(**settings).fit, X, y), **settings)
 
@@ -171,7 +174,7 @@ def jobs(corpus):
             lambda: Trainer(**TRAINER).test(module, PerceptronDataModule(test="corpus.txt"), verbose=False),
             "test tagger --data.test=corpus.txt",
         ),
-        "calibrate": (partial(Tagger.load("tagger").calibrate, X, y), None, "calibrate tagger corpus.txt --output=new"),
+        "calibrate": (partial(other.calibrate, X, y), None, "calibrate other corpus.txt --output=new"),
         "label errors": (partial(vptorch.find_label_errors, X, y), None, "suspects corpus.txt"),
         "labelling order": (partial(vptorch.labelling_order, tagger, X), None, "prioritize tagger corpus.txt"),
         "top features": (tagger.top_features, None, "inspect tagger"),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vptorch.errors import InputError, check_number
 
+ROUNDING = 1e-4  # of a mean log loss, where it is all but flat
 TEMPERATURES = 4.0 ** np.arange(-3, 7)  # the search begins at the best of these
 LEAST_PROBABILITY = 1e-6  # nearer to 0 or 1, float32 cannot tell; the limit also caps the pull of a wrong label
 CONFIDENCE = 0.95  # of the intervals
@@ -99,8 +100,13 @@ def best_temperature(probabilities: Callable[[float], NDArray]) -> float:
         doubt = 1 / (len(found) + 2)
         return -float(((1 - doubt) * np.log(found) + doubt * np.log1p(-found)).mean())
 
-    # Where probabilities reach their limits the loss is flat, and a local search would stay there.
-    best = min(np.log(TEMPERATURES), key=loss)
+    # Where probabilities reach their limits the loss is flat, and a local search would stay there. So a grid comes
+    # first. It is taken from the top until the loss rises, since a chain's sums are slow at low temperatures.
+    best, least = 0.0, math.inf
+    for logarithm in np.log(TEMPERATURES)[::-1]:
+        if (value := loss(logarithm)) > least + ROUNDING:
+            break
+        best, least = logarithm, value
     return math.exp(minimize_scalar(loss, bounds=(best - math.log(4), best + math.log(4)), options={"xatol": 0.02}).x)
 
 

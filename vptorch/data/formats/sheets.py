@@ -81,9 +81,17 @@ def read_sheet(lines: Iterable[str], name: str, dialect: Dialect) -> Iterator[Pa
             table = _token_table(columns, offsets, Places({0: name}, places), dialect)
         return Page(table, partial(_write, page, table))
 
-    number = 0
+    number, by_one_id = 0, len(ids) == 1 and counter is None and not dialect.lists
     try:
         for number, row in split_rows(noted(), dialect.delimiter):
+            # Most rows just continue a sentence, and need few of the checks below.
+            continues = by_one_id and len(row) == width and row[ids[0]] == current_ids[0] != "" and row != names
+            if continues and row[0][:1] not in ("#", "-") and len(numbers) - offsets[-1] < MAX_SENTENCE_LENGTH:
+                page.text += pending
+                pending.clear()
+                cells += row
+                numbers.append(number)
+                continue
             header = bool(names) and (number == dialect.header or (number > dialect.header and row[:width] == names))
             token, comment = number > dialect.header and not header and any(row), False
             if token and row[0][:1] in ("#", "-"):

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vptorch.jit.threads import in_shares, share_count
 from vptorch.ops.arrays import array
 from vptorch.ops.nesting import search_numba, search_torch
 from vptorch.ops.nesting.search_torch import SpanScores
@@ -27,7 +28,6 @@ def span_marginals(scores: SpanScores, offsets: Tensor, backend: str = "auto") -
 
 
 def _on_cpu(kernel: Any, scores: SpanScores, offsets: Tensor, found: NDArray) -> Tensor:
-    bounds = array(offsets)
-    chart = search_numba.Chart.empty(int(np.diff(bounds).max(initial=0)), *scores.spans.shape[1:])
-    kernel(tuple(array(part.float()) for part in scores), bounds, chart, found)
+    shares = share_count(len(offsets) - 1, scores.spans.numel() * scores.spans.shape[1])
+    in_shares(kernel, shares, tuple(array(part.float()) for part in scores), array(offsets), found)
     return torch.from_numpy(found)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vptorch.jit import lanes as v
+from vptorch.jit.internals import spread
 from vptorch.jit.lanes import LANES
 from vptorch.jit.threads import at, inlined, kernel
 
@@ -34,10 +35,16 @@ class Chart(NamedTuple):
     children: NDArray
     rests: NDArray
 
-    @classmethod
-    def empty(cls, tokens: int, lengths: int, labels: int) -> "Chart":
-        by_label, by_token = (lengths + 1, -(-labels // LANES) * LANES), (tokens, lengths + 1)
-        return cls(*(np.zeros(shape, np.float32) for shape in (by_label, by_label, by_token, by_token, tokens + 1)))
+
+@kernel
+def _empty_chart(spans: NDArray, offsets: NDArray) -> Chart:
+    """A chart for the longest of some sentences."""
+    (_, lengths, labels), tokens = spans.shape, 0
+    for number in range(len(offsets) - 1):
+        tokens = max(tokens, offsets[number + 1] - offsets[number])
+    by_label = np.zeros((2, lengths + 1, v.whole_vectors(labels)), np.float32)
+    by_token = np.zeros((2, tokens, lengths + 1), np.float32)
+    return Chart(by_label[0], by_label[1], by_token[0], by_token[1], np.zeros(tokens + 1, np.float32))
 
 
 @inlined
@@ -152,10 +159,13 @@ def _trace_span(scores: Any, chart: Chart, start: int, length: int, labels: NDAr
 
 
 @kernel
-def search(scores: Any, offsets: NDArray, chart: Chart, found: NDArray) -> None:
+def search(scores: Any, offsets: NDArray, found: NDArray, shares: int, share: int, team: int) -> None:
     """Write the best spans' labels into `found` (tokens, lengths), which holds −1."""
+    if team:
+        return spread(team, shares)
+    chart = _empty_chart(scores[0], offsets)
     totals, rests = chart.totals, chart.rests
-    for number in range(len(offsets) - 1):
+    for number in range(share, len(offsets) - 1, shares):
         sentence = _sentence(scores, offsets[number], offsets[number + 1])
         labels, outermost = found[offsets[number] : offsets[number + 1]], 0
         _fill(sentence, chart, False)
@@ -208,10 +218,13 @@ def _share_out(scores: Any, chart: Chart, start: int, longest: int, of_spans: ND
 
 
 @kernel
-def marginals(scores: Any, offsets: NDArray, chart: Chart, found: NDArray) -> None:
+def marginals(scores: Any, offsets: NDArray, found: NDArray, shares: int, share: int, team: int) -> None:
     """Write each span's probability into `found` (tokens, lengths, labels), which holds 0."""
+    if team:
+        return spread(team, shares)
+    chart = _empty_chart(scores[0], offsets)
     totals, rests = chart.totals, chart.rests
-    for number in range(len(offsets) - 1):
+    for number in range(share, len(offsets) - 1, shares):
         first, stop = offsets[number], offsets[number + 1]
         sentence, tokens = _sentence(scores, first, stop), stop - first
         _fill(sentence, chart, True)
