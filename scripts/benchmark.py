@@ -25,6 +25,7 @@ SECTIONS = {
     "features": "features.every_feature",
     "limits": "limits.limits",
     "cuda-counts": "cuda_counts.counts",
+    "many-tags": "scale.many_tags",
     "streaming": "scale.streaming",
     "ranks": "scale.ranks",
     "killed": "scale.killed",

@@ -53,3 +53,29 @@ def limits(data):
         f"{bandwidth / 1e9:.0f} GB/s, reading the table in order",
         f"{rate / bandwidth:.0%}",
     )
+    default_tagging(data)
+
+
+def default_tagging(data):
+    """No tagger with these features can do less than sum their rows of weights, and make a list for each sentence."""
+    (X, y), (test, _) = tagged(data, "conll2003")
+    tagger = Tagger().fit(X, y)
+    model, text = tagger.model_, text_of(test)
+    batch = model.problem.encode(text)
+    path = model.decoder()(batch)
+    stages = {
+        "reading the lists": lambda: text_of(test),
+        "features": lambda: model.problem.encode(text),
+        "scoring and Viterbi": lambda: model.decoder()(batch),
+        "making lists of tags": lambda: model.problem.outputs([path], text),
+        "all": lambda: tagger.predict(test),
+        "the least": lambda: (batch.inputs @ model.averaged, list(map(list, test))),
+    }
+    seconds = {name: timed(stage, least=1.0)[0] for name, stage in stages.items()}
+    whole, least = seconds.pop("all"), seconds.pop("the least")
+    rates = (f"{text.tokens / time / 1e6:.1f}M tokens/s" for time in (whole, least))
+    row("`Tagger.predict` with defaults, CoNLL-2003", *rates, f"{least / whole:.0%}")
+    print(
+        "\nOf the time for its stages:",
+        ", ".join(f"{name} {time / sum(seconds.values()):.0%}" for name, time in seconds.items()),
+    )

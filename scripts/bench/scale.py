@@ -81,3 +81,26 @@ def killed(data, kills=20):
         Path("whole/model.json").read_text() == Path("resumed/model.json").read_text()
     )  # it names the weights' checksum
     row(done, "yes" if same else "NO")
+
+
+MANY_TAGS = """
+import sys, time, vptorch
+X, y = vptorch.read_conll(sys.argv[1], sys.argv[3], inputs=["form"])
+test, gold = vptorch.read_conll(sys.argv[2], sys.argv[3], inputs=["form"])
+y, gold = ([[tag.replace("+", sys.argv[4]) for tag in tags] for tags in part] for part in (y, gold))
+vptorch.Tagger(epochs=1).fit(X[:900], y[:900])  # loads the kernels
+began = time.perf_counter()
+tagger = vptorch.Tagger().fit(X, y)
+seconds = time.perf_counter() - began
+open("figures", "w").write(f"{len(tagger.classes_):,}|{seconds:.1f} s|{100 * tagger.score(test, gold):.2f}")
+"""
+
+
+def many_tags(data):
+    """The English tags are joined by a slash, so that they have no parts and each is a column."""
+    heading("`Tagger().fit` with many tags", "corpus", "tags", "time", "test accuracy", "the process's peak")
+    corpora = {"Korean GSD XPOS": ("ko_gsd", "xpos", "+"), "English EWT XPOS/DEPREL": ("en_ewt", "xpos+deprel", "/")}
+    for title, (name, label, joint) in corpora.items():
+        files = [Path(data, f"ud-2.5/{name}-{split}.conllu.gz") for split in ("train", "test")]
+        peak = process("-c", MANY_TAGS, *files, label, joint)[1]
+        row(title, *Path("figures").read_text().split("|"), f"{peak:,.0f} MB")

@@ -96,7 +96,7 @@ def training_alone(X, y, device="cpu", **options):
 
     def train():
         fit_quietly(module, data, epochs, torch.device(device), watch)
-        module.model().averaged[0, 0].item()
+        module.model().averaged[:1].cpu()
         return time.perf_counter() - watch.began
 
     return timed(train, 1, warm=False)[1]

@@ -104,8 +104,9 @@ class PerceptronProblem(Problem):
             raise InputError("a kernel model has no weights per feature")
         found = {}
         for name, rows, weights in model.weights_by_output():
-            order = weights.argsort(descending=True, stable=True)[:count]
-            top = order[weights[order] > 0]
+            least = weights.topk(count).values[-1] if 0 < count < len(weights) else 0
+            high = ((weights > 0) & (weights >= least)).nonzero()[:, 0]  # of equals, the first rows are shown
+            top = high[weights[high].argsort(descending=True, stable=True)[:count]]
             found[name] = list(zip(self.feature_names(rows[top].tolist()), weights[top].tolist(), strict=True))
         return found
 
