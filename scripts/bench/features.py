@@ -1,4 +1,4 @@
-"""Each feature through each interface, on news that no setting was tuned on. Its labels are model-labelled."""
+"""Each feature through each interface, on model-labelled news of three sizes."""
 
 import contextlib
 import csv
