@@ -14,6 +14,7 @@ SECTIONS = {
     "crf": "crf.crf",
     "defaults": "defaults.defaults",
     "frozen": "defaults.frozen_encoder",
+    "word-vectors": "word_vectors.word_vectors",
     "small-models": "defaults.small_models",
     "entities": "entities.entities",
     "files": "files.files",

@@ -36,6 +36,13 @@ def data():
     return TaggingDataModule.from_examples(text_of(X, Y))
 
 
+def with_word_vectors():
+    os.chdir(tempfile.mkdtemp())
+    lines = [f"{word} {at % 3} {at % 4} {len(word)}\n" for at, word in enumerate([*X[0], *X[1], "s", "-"])]
+    Path("vectors.txt").write_text("".join(lines), "utf-8")
+    return vptorch.Tagger(word_vectors="vectors.txt").fit(X, Y)
+
+
 def outputs(folder):
     def scored(tagger, sentences):
         return [[round(score, 2) for _, score in paths] for paths in tagger.predict_kbest(sentences, 2)]
@@ -67,6 +74,8 @@ def outputs(folder):
             [entities] = vptorch.EntityRecognizer.load(folder / name).predict([RAW_TEXT])
             found[name] = [[*entity[:3], round(entity.confidence, 3)] for entity in entities]
         found["small"] = scored(vptorch.Tagger.load(folder / "small"), X)
+        with_vectors = vptorch.Tagger.load(folder / "word-vectors")
+        found["word vectors"] = scored(with_vectors, [["LEE", "Adas", "in-Lee", "?", "Hear"], *X])
         found["named"] = [named.feature_names_in_.tolist(), named.epochs]
     return found
 
@@ -118,6 +127,7 @@ if __name__ == "__main__":
         recognizer = vptorch.EntityRecognizer(["auto", "mentions"], nested=name == "nested", phrases={"a": ["ada lee"]})
         recognizer.fit(TEXTS, ENTITIES).save(folder / name)
     vptorch.Tagger().fit(X, Y).save(folder / "small", max_bytes=4000)
+    with_word_vectors().save(folder / "word-vectors")
     doubtful = [["O", "B-LOC", "O", "B-PER"]] * 9
     strict = (
         vptorch.Tagger().fit(X, Y).calibrate(X[:1] * 9 + [["x", "Bo", "to", "B-52"]] * 9, Y[:1] * 9 + doubtful, 0.8)

@@ -19,6 +19,7 @@ Train a model, save it, and report its scores. Any option can also stand in a YA
   --data.encoding NAME       utf-8 by default
   --data.task TASK           tagging or entities, as the data shows; classification or ranking
   --model.features SPEC      auto, sha-pereira, ratnaparkhi, mentions, a list of these and templates, or a CRF++ file
+  --model.word_vectors NAME  add the clusters of a Hugging Face encoder, or of a word2vec, GloVe or fastText file
   --model.loss crf           train a CRF, in the same learner
   --model.order N            1 or 2
   --model.phrases LISTS      entities: files of phrases by name, such as '{city: cities.txt}'

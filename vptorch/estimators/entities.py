@@ -68,6 +68,7 @@ class EntityRecognizer(Estimator[Entities]):
         encoder: str | None = None,
         encoder_layers: list[int] | None = None,
         backend: str = "auto",
+        word_vectors: str | PathLike[str] | None = None,
     ) -> None:
         self.features, self.nested, self.phrases, self.transforms = features, nested, phrases, transforms
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
@@ -75,6 +76,7 @@ class EntityRecognizer(Estimator[Entities]):
         self.loss, self.order, self.min_count, self.table_size = loss, order, min_count, table_size
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts
         self.encoder, self.encoder_layers, self.backend = encoder, encoder_layers, backend
+        self.word_vectors = word_vectors
 
     @property
     def classes_(self) -> list[str]:

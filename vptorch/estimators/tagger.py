@@ -79,12 +79,13 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         encoder: str | None = None,
         encoder_layers: list[int] | None = None,
         backend: str = "auto",
+        word_vectors: str | PathLike[str] | None = None,
     ) -> None:
         self.features, self.order, self.loss, self.min_count = features, order, loss, min_count
         self.rule, self.margin, self.dropout, self.damping, self.vote = rule, margin, dropout, damping, vote
         self.epochs, self.batch_size, self.shuffle, self.seed, self.device = epochs, batch_size, shuffle, seed, device
         self.scheme, self.inner_scheme, self.parts = scheme, inner_scheme, parts
-        self.table_size, self.transforms = table_size, transforms
+        self.table_size, self.transforms, self.word_vectors = table_size, transforms, word_vectors
         self.encoder, self.encoder_layers, self.backend = encoder, encoder_layers, backend
 
     @property

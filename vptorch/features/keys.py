@@ -14,6 +14,7 @@ from xxhash import xxh3_64_digest
 
 from vptorch.data.packing import owner_of
 from vptorch.errors import InputError
+from vptorch.features.lexicons import Function
 from vptorch.features.templates import ColumnRef, Template, View
 from vptorch.features.transforms import Transform, transform_named
 from vptorch.features.views import Viewed, Views, hashes
@@ -155,7 +156,7 @@ class Keys:
 
         `template_of` is (features,), and `origins` (features, arity) index `words`, of which the first is the blank.
         """
-        keys, every_word = self._seeds[template_of], Views(words[1:])
+        keys, every_word = self._seeds[template_of], Views(words[1:], self.own)
         features_of = [np.flatnonzero(template_of == index) for index in range(len(self.templates))]
         for view in self.views:
             reads = [
@@ -164,7 +165,7 @@ class Keys:
                 if atom.view == view
             ]
             hashed = np.full(len(words), _BLANK_HASH)
-            if self.own.keys().isdisjoint(view.transforms):
+            if not any(isinstance(self.own.get(name), Function) for name in view.transforms):
                 hashed[1:] = every_word.hashed(view.transforms)
             else:  # a function of the user's gets only the words that it has had
                 needed = np.setdiff1d(np.concatenate([read for _, read, _ in reads]), [0])

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_digest
 
 from vptorch.data.packing import items_in, offsets_of
 from vptorch.features.transforms import TRANSFORMS, Transform, affix_named, collapsed, transform_named
+from vptorch.features.word_vectors import VectorTransform
 from vptorch.features.xxh3 import hash_slices
 
 FEW_WORDS = 64  # fewer are quicker one by one
@@ -135,12 +136,24 @@ class Views:
         self._listed: dict[Chain, list[str]] = {(): words}
         self._packed: dict[Chain, _Strings] = {}
         self._hashed: dict[Chain, NDArray] = {}
+        self._codes: dict[Chain, NDArray] = {}
 
     def values(self, chain: Chain) -> list[str]:
         """Return each word's value, by the definition."""
         if chain not in self._listed:
-            self._listed[chain] = list(map(self._transform(chain[-1]), self.values(chain[:-1])))
+            transform = self._transform(chain[-1])
+            if isinstance(transform, VectorTransform):
+                values = map(transform.values.__getitem__, self._vector_codes(chain[:-1], transform).tolist())
+            else:
+                values = map(transform, self.values(chain[:-1]))
+            self._listed[chain] = list(values)
         return self._listed[chain]
+
+    def _vector_codes(self, before: Chain, transform: VectorTransform) -> NDArray:
+        """Return the codes (words,) of a transform's values. Those of all such transforms are found together."""
+        if before not in self._codes:
+            self._codes[before] = transform.vectors.codes(self.values(before))
+        return self._codes[before][:, transform.column]
 
     def hashed(self, chain: Chain) -> NDArray:
         """Return the hashes (words,) of `values`."""
@@ -160,6 +173,8 @@ class Views:
         return self._packed[chain]
 
     def _transformed(self, before: Chain, name: str) -> _Strings:
+        if isinstance(transform := self.own.get(name), VectorTransform):
+            return _Strings.of(transform.values).picked(self._vector_codes(before, transform))
         strings = self._strings(before)
         if name == "shape":
             return self._strings((*before, "pattern")).each_distinct(collapsed)

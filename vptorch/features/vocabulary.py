@@ -24,14 +24,26 @@ def _home(key: int, mask: int) -> int:
 
 
 @inlined
-def _probe(table: NDArray, keys: NDArray, template: int, item: int) -> int:
+def _place_of(table: NDArray, key: int) -> int:
     """Return the place of a key in `table`, or else the free one that it would get."""
-    mask, key = len(table) - 1, keys[template, at(item)]
-    prefetch(table, _home(keys[template, at(min(item + AHEAD, keys.shape[1] - 1))], mask))
+    mask = len(table) - 1
     place, other_bits = _home(key, mask), ~(mask << SHIFT)
     while (table[at(place)] != 0) & ((table[at(place)] ^ key) & other_bits != 0):
         place = (place + 1) & mask
     return place
+
+
+@inlined
+def row_of(table: NDArray, key: int) -> int:
+    """Return a key's row, or 0."""
+    return _home(table[at(_place_of(table, key))], len(table) - 1)
+
+
+@inlined
+def _next_key(table: NDArray, keys: NDArray, template: int, item: int) -> int:
+    """Return a key, and start to fetch the entry of one that is soon to come."""
+    prefetch(table, _home(keys[template, at(min(item + AHEAD, keys.shape[1] - 1))], len(table) - 1))
+    return keys[template, at(item)]
 
 
 @kernel
@@ -42,7 +54,7 @@ def _find(table: NDArray, keys: NDArray, rows: NDArray, slots: NDArray, shares: 
     for template in range(len(keys)):
         slot = slots[template] if len(slots) else template
         for item in range(len(rows) * share // shares, len(rows) * (share + 1) // shares):
-            rows[at(item), at(slot)] = _home(table[at(_probe(table, keys, template, item))], len(table) - 1)
+            rows[at(item), at(slot)] = row_of(table, _next_key(table, keys, template, item))
 
 
 @kernel
@@ -51,7 +63,8 @@ def _insert(table: NDArray, row_keys: NDArray, size: int, keys: NDArray, rows: N
     old_size, mask = size, len(table) - 1
     for template in range(len(keys)):
         for item in range(len(rows)):
-            place, key = at(_probe(table, keys, template, item)), keys[template, item]
+            key = _next_key(table, keys, template, item)
+            place = at(_place_of(table, key))
             if table[place] == 0 and key != 0:
                 table[place], row_keys[size] = key & ~(mask << SHIFT) | size << SHIFT, key
                 firsts[size - old_size] = item * len(keys) + template
@@ -76,12 +89,12 @@ class Vocabulary:
 
     def _rebuild(self, keys: NDArray, spare: int) -> None:
         capacity = 1 << (len(keys) + spare + 1).bit_length()
-        self._row_keys, self._table, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int64), 1
+        self._row_keys, self.table, self._size = np.zeros(capacity, np.int64), np.zeros(2 * capacity, np.int64), 1
         self.add(keys[None], np.empty((len(keys), 1), np.int32))
 
     def look_up(self, keys: NDArray, rows: NDArray, slots: NDArray = _IN_ORDER) -> None:
         """Fill `rows` (items, templates), int32, for `keys` (templates, items), or the `slots` (templates,) of them."""
-        in_shares(_find, share_count(len(rows), 4 * keys.size), self._table, keys, rows, slots)
+        in_shares(_find, share_count(len(rows), 4 * keys.size), self.table, keys, rows, slots)
 
     def rows(self, keys: NDArray) -> NDArray:
         """Return the int32 row of each key, in any shape."""
@@ -94,5 +107,5 @@ class Vocabulary:
         if self._size + keys.size > len(self._row_keys):
             self._rebuild(self.keys, 2 * keys.size)
         old_size, firsts = self._size, np.empty(keys.size, np.int64)
-        self._size = _insert(self._table, self._row_keys, old_size, keys, rows, firsts)
+        self._size = _insert(self.table, self._row_keys, old_size, keys, rows, firsts)
         return firsts[: self._size - old_size].copy()

@@ -62,6 +62,7 @@ class GradientModule(TrainingModule, TaggerMethods):
             others AdamW with a warm-up and a linear fall.
         lr_scheduler: A function from the optimizer to a scheduler.
         lr_scheduler_interval: When that steps: each "step" or "epoch". With "auto", only cyclic ones take each step.
+        word_vectors: An encoder or a file whose clusters join the sparse encoder's features, as for the perceptron.
     """
 
     learner_name = "gradient"
@@ -87,6 +88,7 @@ class GradientModule(TrainingModule, TaggerMethods):
         optimizer: OptimizerCallable | None = None,
         lr_scheduler: SchedulerCallable | None = None,
         lr_scheduler_interval: str = "auto",
+        word_vectors: str | None = None,
     ) -> None:
         super().__init__()
         classes = {role: given for role, given in {"encoder": encoder, "head": head}.items() if callable(given)}

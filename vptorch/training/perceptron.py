@@ -79,6 +79,8 @@ class PerceptronModule(TrainingModule):
         loss: Tagging: "perceptron" learns from the best path, and "crf" from all paths by their probability.
         nested: Entities: whether to learn those that lie within others. By default, if 1% of the data's do.
         phrases: Entities: by name, lists of phrases that are features, or files with a phrase a line.
+        word_vectors: Tagging: a Hugging Face encoder by name or folder, or a word2vec, GloVe or fastText text file,
+            whose clusters join the features. The model then needs neither.
         more_settings: Those of a registered problem that are not listed here.
     """
 
@@ -118,6 +120,7 @@ class PerceptronModule(TrainingModule):
         loss: str = "perceptron",
         nested: bool | None = None,
         phrases: dict[str, Any] | None = None,
+        word_vectors: str | None = None,
         **more_settings: Any,
     ) -> None:
         super().__init__()

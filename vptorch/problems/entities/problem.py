@@ -216,7 +216,7 @@ def _templates(settings: EntitySettings, text: Text, nested: bool) -> list[str]:
     if features == "auto" and 2 * sizes[sizes >= DOCUMENT_TOKENS].sum() > text.tokens:
         features = ["auto", "mentions" if nested else "near-mentions"]
     check_templates(features)
-    templates = templates_for(features, len(text.columns), settings.transforms or (), bool(settings.table_size))
+    templates = templates_for(features, len(text.columns), settings.transform_names, bool(settings.table_size))
     return [*map(str, templates), *(PHRASE_TEMPLATES if len(text.columns) > 1 else ())]
 
 

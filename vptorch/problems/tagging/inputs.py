@@ -18,8 +18,10 @@ from vptorch.features.featurizer import AttributeFeaturizer, FeatureRows, Featur
 from vptorch.features.lexicons import Lexicon, own_transforms
 from vptorch.features.presets import check_templates, templates_for
 from vptorch.features.transforms import Transform
+from vptorch.features.word_vectors import VECTOR_TEMPLATES, VECTOR_TRANSFORMS, WordVectors
 from vptorch.learner.batch import Batch
 from vptorch.nn.frozen import FrozenEncoder
+from vptorch.nn.word_vectors import word_vectors_from
 from vptorch.ops.matrices import Bags, Dense, Joined, Matrix, Sparse
 from vptorch.problems.base import Corpus
 from vptorch.problems.tagging.dense import TokenVectors
@@ -44,6 +46,7 @@ class Inputs:
     normalized: bool
     dense: TokenVectors | None = None
     active: float = 0.0
+    word_vectors: WordVectors | None = None
 
     @classmethod
     def new(cls, input_columns: int, settings: TextSettings) -> Inputs:
@@ -51,8 +54,19 @@ class Inputs:
         if not input_columns and settings.features != "auto":
             raise InputError("templates read columns, but these tokens are feature dicts; leave features as 'auto'")
         check_templates(settings.features)
-        inputs = cls._empty(input_columns, settings.features, settings, normalized=True)
-        used = {name for part in inputs.featurizers.values() for view in part.keys.views for name in view.transforms}
+        if not input_columns and settings.word_vectors:
+            raise InputError("word_vectors need words, but these tokens are feature dicts")
+        templates = []
+        if input_columns:
+            templates = templates_for(
+                settings.features, input_columns, settings.transform_names, bool(settings.table_size)
+            )
+        used = {name for template in templates for view, _ in template.atoms for name in view.transforms}
+        features, vectors = list(map(str, templates)), None
+        if settings.word_vectors:
+            features += VECTOR_TEMPLATES if used.isdisjoint(VECTOR_TRANSFORMS) else []
+            vectors = word_vectors_from(settings.word_vectors)
+        inputs = cls._empty(input_columns, features, settings, True, None, vectors)
         if unused := sorted(inputs.own.keys() - used):
             raise InputError(
                 f"the transform {unused[0]!r} has no effect, since no template uses it: add one to features, as in "
@@ -62,21 +76,31 @@ class Inputs:
 
     @classmethod
     def _empty(
-        cls, input_columns: int, features: Any, settings: TextSettings, normalized: bool, fingerprint: str | None = None
+        cls,
+        input_columns: int,
+        features: list[str],
+        settings: TextSettings,
+        normalized: bool,
+        fingerprint: str | None,
+        vectors: WordVectors | None,
     ) -> Inputs:
         own, size = own_transforms(settings.transforms, normalized), settings.table_size
         name, layers = settings.pretrained_encoder
         encoder = FrozenEncoder(name, layers, fingerprint) if name else None
         if not input_columns:
             return cls(AttributeFeaturizer(size, settings.scales_values), None, own, encoder, normalized)
-        templates = templates_for(features, input_columns, own, bool(size))
-        sparse = Featurizer([template for template in templates if not template.paired], own, size)
+        transforms = own if vectors is None else own | vectors.transforms
+        templates = templates_for(features, input_columns, transforms, bool(size))
+        sparse = Featurizer([template for template in templates if not template.paired], transforms, size)
         paired = [template for template in templates if template.paired]
-        return cls(sparse, Featurizer(paired, own) if paired else None, own, encoder, normalized)
+        pairs = Featurizer(paired, transforms) if paired else None
+        return cls(sparse, pairs, own, encoder, normalized, word_vectors=vectors)
 
     def emptied(self, input_columns: int, settings: TextSettings) -> Inputs:
         """Return these inputs as before training. They keep their templates, since a preset may have changed."""
-        return self._empty(input_columns, self._templates, settings, self.normalized, self._fingerprint)
+        return self._empty(
+            input_columns, self._templates, settings, self.normalized, self._fingerprint, self.word_vectors
+        )
 
     def check_transforms(self, given: Any) -> None:
         """Refuse transforms other than those that the weights were learnt with."""
@@ -215,6 +239,8 @@ class Inputs:
         lexicons = {name: part.entries for name, part in self.own.items() if isinstance(part, Lexicon)}
         if lexicons:
             tensors["lexicons"] = {name: tensor_of_json(entries) for name, entries in lexicons.items()}
+        if self.word_vectors is not None:
+            tensors["word_vectors"] = tensors_of(self.word_vectors.state())
         if self.dense is not None:
             tensors["dense"] = {"mean": self.dense.mean, "factor": self.dense.factor}
         return {
@@ -239,7 +265,8 @@ class Inputs:
         check_choice("normalized", normalized, (False, True))
         check_number("active", values["active"])
         settings = replace(settings, transforms=own)
-        inputs = cls._empty(input_columns, values["templates"], settings, normalized, values["fingerprint"])
+        vectors = WordVectors.restore(arrays_of(tensors["word_vectors"])) if "word_vectors" in tensors else None
+        inputs = cls._empty(input_columns, values["templates"], settings, normalized, values["fingerprint"], vectors)
         inputs.active = values["active"]
         for name, part in inputs.featurizers.items():
             part.restore(arrays_of(tensors[name]))

@@ -31,6 +31,7 @@ from vptorch.storage.tensors import Tensors
 
 MAX_PAIRED_TAGS = 200
 MAX_CROSSED_PAIRS = 32  # with more legal tag pairs, crossing every feature with them costs too much memory
+VECTORS_MARGIN = 1.5  # times the usual margin, with word vectors; chosen on development data
 Texts = Text | Spool[Text]
 
 
@@ -143,6 +144,8 @@ class Tagging(TextProblem, PerceptronProblem):
 
     def adaptive_defaults(self) -> Rule:
         rule = rule_for_sparse_features(self.inputs.worth)
+        if self.inputs.word_vectors is not None:
+            rule = replace(rule, margin=VECTORS_MARGIN * rule.margin)
         return self.structure.adapted(rule) if isinstance(self.structure, CrfChain) else rule
 
     def to(self, device: torch.device) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from vptorch.data.spans import SCHEMES
 from vptorch.errors import InputError, check_choice, check_count, check_number
 from vptorch.features.presets import check_templates
+from vptorch.features.word_vectors import VECTOR_TRANSFORMS
 from vptorch.nn.own_classes import ROLES, OwnClass, chosen
 from vptorch.problems.settings import PerceptronSettings, Settings, check_positive, check_table_size
 
@@ -20,6 +21,7 @@ class TextSettings(Settings):
     min_count: int = 1
     table_size: int | None = None
     transforms: dict[str, Any] | None = None
+    word_vectors: str | None = None
     scheme: str = "auto"
     inner_scheme: str = "auto"
 
@@ -37,6 +39,10 @@ class TextSettings(Settings):
             raise InputError(
                 f"transforms must map names to word lists, files or functions, got {self.transforms!r:.60}"
             )
+        if not isinstance(self.word_vectors, str | None) or self.word_vectors == "":
+            raise InputError(f"word_vectors must name an encoder, a folder or a file, got {self.word_vectors!r:.60}")
+        if self.word_vectors and (taken := [name for name in self.transforms or () if name in VECTOR_TRANSFORMS]):
+            raise InputError(f"word_vectors bring a transform {taken[0]!r}, so give yours another name")
         check_choice("scheme", self.scheme, ("auto", "plain", *SCHEMES))
         check_choice("inner_scheme", self.inner_scheme, ("auto", "IOB2", "BIOES"))
         encoder, layers = self.pretrained_encoder
@@ -44,6 +50,11 @@ class TextSettings(Settings):
             raise InputError(f"an encoder is given by its name or folder, got {encoder!r:.60}")
         if layers is not None and not (isinstance(layers, Iterable) and all(isinstance(x, Integral) for x in layers)):
             raise InputError(f"an encoder's layers must be a list of whole numbers, got {layers!r:.60}")
+
+    @property
+    def transform_names(self) -> list[str]:
+        """Those that templates may name, beside the built-in ones."""
+        return [*(self.transforms or ()), *(VECTOR_TRANSFORMS if self.word_vectors else ())]
 
     @property
     def pretrained_encoder(self) -> tuple[str | None, list[int] | None]:
@@ -66,6 +77,7 @@ class TaggingSettings(TextSettings, PerceptronSettings):
         "inner_scheme",
         "parts",
         "table_size",
+        "word_vectors",
         "encoder",
         "encoder_layers",
     )
@@ -128,7 +140,7 @@ class GradientSettings(TextSettings):
     def check_effective(self, batch_size: int | None = None) -> None:
         reason = f"with the {self.encoder} encoder"
         if self.encoder != "sparse":
-            self.check_unset(["features", "min_count", "table_size", "transforms"], reason)
+            self.check_unset(["features", "min_count", "table_size", "transforms", "word_vectors"], reason)
         if self.encoder == "bilstm":
             self.check_unset(["pretrained"], reason)
         if isinstance(self.encoder, OwnClass):

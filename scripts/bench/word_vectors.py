@@ -1,0 +1,42 @@
+"""What `word_vectors` gain, and what they cost."""
+
+import statistics
+from functools import partial
+from pathlib import Path
+
+from bench.accuracy import SEEDS, spread
+from bench.corpora import tagged
+from bench.tagging import size
+from bench.timing import duration, heading, row, timed
+from vptorch import Tagger
+
+ENGLISH, MULTILINGUAL = "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"
+MENTIONS = ["auto", "mentions"]
+TASKS = {  # the corpus, its number of training sentences, the features and the encoder
+    "CoNLL-2003": ("conll2003", None, "auto", ENGLISH),
+    "CoNLL-2003, with mentions": ("conll2003", None, MENTIONS, ENGLISH),
+    "CoNLL-2003, 300 sentences": ("conll2003", 300, "auto", ENGLISH),
+    "BC5CDR": ("bc5cdr", None, "auto", ENGLISH),
+    "WNUT-17": ("wnut17", None, "auto", ENGLISH),
+    "Spanish": ("spanish", None, "auto", MULTILINGUAL),
+}
+
+
+def word_vectors(data):
+    columns = "corpus", "F1 without", "F1 with", "tokens/s without", "tokens/s with", "first fit", "later fits", "model"
+    heading("Word vectors: test F1, mean of three seeds", *columns)
+    for title, (name, count, features, encoder) in TASKS.items():
+        (X, y), test = tagged(data, name)
+        if count:
+            X, y = (part[:: len(part) // count][:count] for part in (X, y))
+        scores, rates = [], []
+        for vectors in (None, encoder):
+            fits = [
+                timed(partial(Tagger(features, seed=seed, word_vectors=vectors).fit, X, y), 1, False) for seed in SEEDS
+            ]
+            seconds, taggers = zip(*fits, strict=True)
+            scores.append(spread([100 * tagger.score(*test) for tagger in taggers]))
+            rates.append(sum(map(len, test[0])) / timed(partial(taggers[0].predict, test[0]), least=1.0)[0])
+        taggers[0].save("model")
+        times = duration(seconds[0]), duration(statistics.mean(seconds[1:]))
+        row(title, *scores, *(f"{rate / 1e6:.1f}M" for rate in rates), *times, f"{size(Path('model')):.0f} MB")
