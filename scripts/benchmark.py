@@ -15,6 +15,7 @@ SECTIONS = {
     "defaults": "defaults.defaults",
     "frozen": "defaults.frozen_encoder",
     "word-vectors": "word_vectors.word_vectors",
+    "teaching": "word_vectors.teaching",
     "small-models": "defaults.small_models",
     "entities": "entities.entities",
     "files": "files.files",

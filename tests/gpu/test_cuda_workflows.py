@@ -289,3 +289,18 @@ def test_doctor(run, notices, monkeypatch, capsys):
         main(["doctor", "--device", "cuda:0"])
     [failure] = [line for line in capsys.readouterr().out.splitlines() if "FAILED" in line]
     assert "forward-backward" in failure
+
+
+def test_a_sparse_table_is_dense_on_a_card(monkeypatch):
+    monkeypatch.setattr("vptorch.problems.tagging.chain.SPARSE_FROM", [(0, 0)])
+    tagger = small_tagger().fit(X, Y)
+    table, tags = tagger.model_.averaged[:], tagger.predict(FEW)
+    assert tagger.set_params(device="cuda:0").predict(FEW) == tags
+    assert torch.equal(tagger.model_.averaged.cpu(), table)
+    assert torch.equal(small_tagger(device="cuda:0").fit(X, Y).model_.averaged.cpu(), table)
+
+
+def test_word_vectors_and_a_teacher():
+    Path("vectors.txt").write_text("O0 1 0\nB-x1 0 1\nn2 1 1\n")
+    small_tagger(loss="crf", epochs=5).fit(X, Y).save("teacher")
+    on_both(small_tagger(word_vectors="vectors.txt"), X, Y, raw=FEW, teacher="teacher")

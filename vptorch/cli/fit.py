@@ -18,6 +18,7 @@ Train a model, save it, and report its scores. Any option can also stand in a YA
   --data.tag_names NAMES     for integer tags: their names from 0 up, such as O,B-PER,I-PER, or plain
   --data.encoding NAME       utf-8 by default
   --data.task TASK           tagging or entities, as the data shows; classification or ranking
+  --data.raw FILE            running text for a stronger tagger to label; name it with --data.teacher MODEL
   --model.features SPEC      auto, sha-pereira, ratnaparkhi, mentions, a list of these and templates, or a CRF++ file
   --model.word_vectors NAME  add the clusters of a Hugging Face encoder, or of a word2vec, GloVe or fastText file
   --model.loss crf           train a CRF, in the same learner

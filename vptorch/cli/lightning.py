@@ -55,7 +55,8 @@ class DataSummary(Callback):
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         if trainer.is_global_zero:
-            for title, line in module.problem.summary(trainer.datamodule.examples("train")).items():
+            examples = trainer.datamodule.training_examples(module.device)
+            for title, line in module.problem.summary(examples).items():
                 print(f"{title:<12}{printable(line)}", flush=True)
 
 

@@ -28,7 +28,7 @@ NOT_SEARCHED = (
 #: The keys that hold for all systems alike.
 SHARED = ("budget", "datasets", "folds", "holdout", "seeds", "sizes")
 #: Of a CRFsuite system's `model` options, those that say what its features and tags are. The rest are CRFsuite's own.
-FEATURE_OPTIONS = ("features", "min_count", "table_size", "transforms", "scheme", "inner_scheme")
+FEATURE_OPTIONS = ("features", "min_count", "table_size", "transforms", "word_vectors", "scheme", "inner_scheme")
 HOLDOUT = 0.1
 
 Config = dict[str, Any]

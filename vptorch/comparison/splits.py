@@ -44,6 +44,8 @@ class Source:
     """A data set, of which each split is read when it is first needed, and only once."""
 
     def __init__(self, data: PerceptronDataModule) -> None:
+        if data.options.teacher is not None:
+            raise InputError("compare trains on gold labels alone: leave out data.raw and data.teacher")
         self.data = data
         self._described: dict[str, Any] = {}
 

@@ -34,6 +34,7 @@ class Estimator(Parameters, Generic[AnyProblem]):
         patience: int = 1,
         initial: PerceptronModel[AnyProblem] | None = None,
         epochs: int | None = None,
+        **data_options: Any,
     ) -> Self:
         from vptorch.training import PerceptronDataModule, PerceptronModule
         from vptorch.training.quiet import KeepBest, fit_quietly
@@ -45,7 +46,9 @@ class Estimator(Parameters, Generic[AnyProblem]):
         module = PerceptronModule(**settings, backend=self.backend)
         module.initial, module.under_estimator, keeper = initial, True, KeepBest(patience)
         options = {"batch_size": self.batch_size, "batches_per_step": BATCHES_PER_STEP, "shuffle": self.shuffle}
-        data = PerceptronDataModule.from_examples(examples, validation, task=self._problem.task, **options)
+        data = PerceptronDataModule.from_examples(
+            examples, validation, task=self._problem.task, **options | data_options
+        )
         fit_quietly(module, data, int(epochs), torch_device(self.device), keeper)
         self.model_, self.validation_scores_ = keeper.best or module.model(), keeper.scores
         if validation is not None:

@@ -108,6 +108,8 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         vectors: Any = None,
         validation: tuple[Any, ...] | None = None,
         patience: int = PATIENCE,
+        raw: Any = None,
+        teacher: str | PathLike[str] | None = None,
     ) -> Self:
         """Train a new model.
 
@@ -120,6 +122,8 @@ class Tagger(Estimator[Tagging], TaggerMethods):
                 after `patience` epochs without a better one. The scores are in `validation_scores_`. The model is
                 then calibrated on it.
             patience: See `validation`.
+            raw: Unlabelled text for the `teacher` to label: a list of strings or of sentences, or a file's path.
+            teacher: A tagger's model folder, or a Hugging Face token classifier by name or folder.
         """
         check_patience(validation, patience)
         check_validation(validation, "vectors")
@@ -127,7 +131,7 @@ class Tagger(Estimator[Tagging], TaggerMethods):
         if validation is not None:
             held_vectors = validation[2] if len(validation) == 3 else None
             held_out = labelled_text(validation[0], validation[1], held_vectors, None, bool(text.columns))
-        return self._fit(text, held_out, patience)
+        return self._fit(text, held_out, patience, raw=raw, teacher=teacher)
 
     @isolated
     def partial_fit(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +43,8 @@ def quiet_transformers() -> Iterator[Any]:
 class Transformer(nn.Module):
     """Word vectors are the mean of the chosen `layers`; 0 is the embeddings and −1 the last."""
 
+    auto_class, kind = "AutoModel", "encoder"  # what loads it, and what errors call it
+
     def __init__(self, model: Any, tokenizer: Any, window: int, layers: Sequence[int], space: str = "") -> None:
         """`tokenizer` is a `tokenizers.Tokenizer`, and `window` the most pieces that the model takes at once.
 
@@ -53,7 +55,7 @@ class Transformer(nn.Module):
         if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
             raise InputError(f"the encoder's layers run from 0 to {depth}, got {list(layers)}")
         self.model, self.tokenizer, self.window, self.layers = model, tokenizer, window, list(layers)
-        self.size, self.space = model.config.hidden_size, space
+        self.space = space
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a corpus is text
@@ -61,21 +63,28 @@ class Transformer(nn.Module):
         inner = [place for place, word in enumerate(probe.word_ids) if word is not None]
         self._opening, self._closing = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
 
+    @property
+    def size(self) -> int:
+        return self.model.config.hidden_size
+
     @classmethod
-    def pretrained(cls, name: str, layers: Sequence[int] | None) -> Transformer:
+    def pretrained(cls, name: str, layers: Sequence[int] | None) -> Self:
         """Load an encoder. By default, the layers are the upper half."""
         with quiet_transformers() as transformers:
             try:
                 tokenizer = transformers.AutoTokenizer.from_pretrained(
                     name, add_prefix_space=True, trust_remote_code=False
                 )
-                model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+                loader = getattr(transformers, cls.auto_class)
+                model = loader.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
             except (OSError, ValueError, ImportError) as error:
                 cause = str(error).strip().partition("\n")[0][:200]
-                raise InputError(f"cannot load the encoder {name!r} ({cause}); name a Hub model or a folder") from None
+                raise InputError(
+                    f"cannot load the {cls.kind} {name!r} ({cause}); name a Hub model or a folder"
+                ) from None
         if not tokenizer.is_fast:
             raise InputError(
-                f"the encoder {name!r} has no fast tokenizer, only {type(tokenizer).__name__}: choose one with a "
+                f"the {cls.kind} {name!r} has no fast tokenizer, only {type(tokenizer).__name__}: choose one with a "
                 "tokenizer.json, or compute its word vectors yourself and pass them as vectors"
             )
         depth = model.config.num_hidden_layers
@@ -127,12 +136,17 @@ class Transformer(nn.Module):
             attended = (
                 torch.arange(ids.shape[1], device=ids.device) < lengths[members, None] + ids.shape[1] - mask.shape[1]
             )
-            states = self.model(input_ids=ids, attention_mask=attended.long(), output_hidden_states=True).hidden_states
+            states = self._layers(ids, attended.long())
             row_of.fill_(-1)[members] = torch.arange(len(members), device=ids.device)
             words = (row_of[window_of] >= 0).nonzero()[:, 0]
             where = row_of[window_of[words]], firsts[words] - starts[window_of[words]] + lead
-            vectors[words] = torch.stack([states[layer][where] for layer in self.layers]).mean(0).to(vectors.dtype)
+            vectors[words] = torch.stack([layer[where] for layer in states]).mean(0).to(vectors.dtype)
         return vectors
+
+    def _layers(self, ids: Tensor, attended: Tensor) -> list[Tensor]:
+        """Return the outputs (windows, pieces, size) whose mean is read."""
+        states = self.model(input_ids=ids, attention_mask=attended, output_hidden_states=True).hidden_states
+        return [states[layer] for layer in self.layers]
 
     def _batches(self, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield windows of similar length, and their masks."""

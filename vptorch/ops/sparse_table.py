@@ -22,6 +22,7 @@ from vptorch.ops.packing import offsets_of, owners
 from vptorch.ops.sparse_numba import SparseArrays
 
 BYTES_PER_ROW = 16  # its bounds
+MOST_COLUMNS = (1 << 15) - 1  # a slot's column is an int16
 PIECE = 1 << 15  # rows that are listed at once
 
 

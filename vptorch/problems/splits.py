@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +31,16 @@ class DataOptions:
     stream: bool
     annotator: str | int | None = None
     in_python: bool = False
+    raw: Any = None
+    teacher: Any = None
+
+    def __post_init__(self) -> None:
+        if (self.raw is None) != (self.teacher is None):
+            raise InputError("a teacher labels raw text: give both raw and teacher, or neither")
+        if not isinstance(self.teacher, str | PathLike | None):
+            raise InputError(f"a teacher is given by its folder or its Hub name, got {self.teacher!r:.60}")
+        if self.teacher is not None and self.stream:
+            raise InputError("taught text is held in memory, so it cannot be streamed")
 
     @cached_property
     def _hub(self) -> dict[str, Any]:
@@ -84,6 +95,10 @@ class Splits(ABC):
         if split not in self._examples:
             self._examples[split] = self._examples_in(self.options.source(split), split)
         return self._examples[split]
+
+    def with_taught(self, examples: Any, device: Any) -> Any:
+        """Return the training `examples`, and the raw ones as the teacher has labelled them on a `device`."""
+        raise InputError("only a tagger of tokens can have a teacher")
 
     def _examples_in(self, source: Any, split: str) -> Any:
         if source is None:

@@ -152,12 +152,16 @@ class TrainingModule(LightningModule):
     def teardown(self, stage: str) -> None:
         self._running = False
 
+    @property
+    def _training_examples(self) -> Any:
+        return self.data.training_examples(self.trainer.strategy.root_device)
+
     def _begin_run(self, corpus: Corpus, **settings: Any) -> None:
         """Note what decides the run's course, and refuse to resume another run or to train beside one."""
         data, limit = self.data, self.trainer.limit_train_batches
         run: dict[str, Any] = {"stream": bool(data.options.stream), "shuffle": bool(data.shuffle)}
         if not self.under_estimator:
-            run["data"] = checksum(self.problem.contents(data.required("train"), corpus))
+            run["data"] = checksum(self.problem.contents(self._training_examples, corpus))
         settings["limit_train_batches"] = limit if isinstance(limit, int) else f"{limit * 100:g}%"  # 1 is not 1.0
         run |= {name: plain(value) for name, value in settings.items()}
         if self.trainer.ckpt_path or self.global_step:

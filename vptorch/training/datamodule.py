@@ -54,6 +54,8 @@ class PerceptronDataModule(LightningDataModule):
         tag_names: Tagging: if the tags are integers, their names from 0 up, or "plain" for classes without names.
         annotator: Entities: whose annotations to read, where an export has several annotators'.
         predict: For `Trainer.predict`: a file with or without labels, or several. By default it takes the test split.
+        raw: Tagging: a file of running text, or several, for the `teacher` to label. It joins the training data.
+        teacher: Tagging: a tagger's model folder, or a Hugging Face token classifier by name or folder.
     """
 
     def __init__(
@@ -80,6 +82,8 @@ class PerceptronDataModule(LightningDataModule):
         tag_names: str | list[str] | None = None,
         annotator: str | int | None = None,
         predict: Files = None,
+        raw: Files = None,
+        teacher: str | Path | None = None,
     ) -> None:
         super().__init__()
         for setting, count in {"batch_size": batch_size, "batches_per_step": batches_per_step}.items():
@@ -94,7 +98,19 @@ class PerceptronDataModule(LightningDataModule):
         hub_options = {"name": name, "data_dir": data_dir, "revision": revision, "streaming": stream or None}
         hints = Hints(format, sentence, header)
         self.options = DataOptions(
-            sources, dataset, hub_options, label, inputs, encoding, hints, unknown, tag_names, stream, annotator
+            sources,
+            dataset,
+            hub_options,
+            label,
+            inputs,
+            encoding,
+            hints,
+            unknown,
+            tag_names,
+            stream,
+            annotator,
+            raw=raw,
+            teacher=teacher,
         )
         self.task, self.batch_size, self.batches_per_step, self.shuffle = task, batch_size, batches_per_step, shuffle
         self.splits = problem_for("perceptron", task, {}).splits_class()(self.options)
@@ -134,6 +150,11 @@ class PerceptronDataModule(LightningDataModule):
         if (examples := self.examples(split)) is None:
             raise InputError(f"there is no {split} data: give --data.{split} FILE, or a --data.dataset with that split")
         return examples
+
+    def training_examples(self, device: torch.device) -> Any:
+        """Return the training split, with any taught text. A teacher works on the `device`."""
+        examples = self.required("train")
+        return examples if self.options.teacher is None else self.splits.with_taught(examples, device)
 
     # A module tells its data module how to read and encode, as one would hand it a tokenizer. Nothing calls back.
 

@@ -146,14 +146,14 @@ class GradientModule(TrainingModule, TaggerMethods):
             settings = self.direct(self.data)[1]
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(settings.seed)
-                self.network = Network.fit(self.data.required("train"), settings)
+                self.network = Network.fit(self._training_examples, settings)
 
     def _restore(self, problem: Network, state: dict[str, Any]) -> None:
         if self.network is None:
             self.network = problem
         elif self._resuming:  # presets and defaults may have changed since, so the data is prepared as it was then
             self._resuming = False
-            self._check_same_problem(problem.refit(self.data.required("train"), problem.settings), problem)
+            self._check_same_problem(problem.refit(self._training_examples, problem.settings), problem)
             self.network = problem
         else:
             check_same(self.network.settings.saved(), problem.settings.saved())
@@ -181,7 +181,7 @@ class GradientModule(TrainingModule, TaggerMethods):
             network.settings.check_effective()
             if self.optimization.optimizer is not None:
                 network.settings.check_unset(["learning_rate"], "with an optimizer of your choice: set its lr")
-        corpus = network.corpus(data.required("train"))
+        corpus = network.corpus(self._training_examples)
         size = data.batch_size or min(network.encoder.batch_size, math.ceil(len(corpus) / LEAST_STEPS))
         self._begin_run(
             corpus,

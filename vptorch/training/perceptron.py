@@ -201,7 +201,7 @@ class PerceptronModule(TrainingModule):
 
     def _encode(self, kind: Any, settings: Any) -> tuple[PerceptronProblem, Corpus, list[Update]]:
         """Return the problem, its corpus, and the arguments of `Learner.start_from` if the start is warm."""
-        examples, initial = self.data.required("train"), self.initial
+        examples, initial = self._training_examples, self.initial
         if initial is None:
             fit = (self.fit_problem or kind.fit) if self.problem is None else self.problem.refit
             problem, corpus = fit(examples, settings, self.device)

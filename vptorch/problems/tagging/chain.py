@@ -17,6 +17,7 @@ from vptorch.ops.chain.viterbi import search_by
 from vptorch.ops.matrices import Bags, Noise, Update
 from vptorch.ops.packing import boundaries
 from vptorch.ops.precision import product
+from vptorch.ops.sparse_table import MOST_COLUMNS
 from vptorch.ops.weights import Table
 from vptorch.problems.tagging.layout import ChainLayout, listed
 
@@ -68,6 +69,7 @@ class Chain(BatchStructure):
     def sparse_on(self, device: torch.device) -> bool:
         """With pair features most rows are shared ones, which every batch reads whole."""
         large = any(self.columns >= columns and math.prod(self.shape) >= cells for columns, cells in SPARSE_FROM)
+        large &= self.columns <= MOST_COLUMNS
         return large and device.type == "cpu" and self.backend == "auto" and not self.layout.pair_features
 
     @property

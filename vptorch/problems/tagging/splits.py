@@ -28,6 +28,7 @@ CONTEXT_TOKENS = 20 * WINDOW  # on each side of an excerpt: enough for a word's 
 class TextSplits(Splits):
     streams, extra, portion_size = True, "vectors", 4000
     _followed: Expected | None = None  # of the model that this data is for
+    _taught: tuple[Any, Any] = None, None  # a training text, and the same with the taught one
 
     def follow(self, settings: Any, trained: Any) -> None:
         super().follow(settings, trained)
@@ -66,6 +67,14 @@ class TextSplits(Splits):
             return labelled(reader.table(source, name))
         self.folder.mkdir(parents=True, exist_ok=True)
         return Spool(_alike(_pieces(reader, source, name), labelled, choice), str(self.folder))
+
+    def with_taught(self, examples: Text, device: Any) -> Text:
+        from vptorch.problems.tagging.teaching import with_taught
+
+        if self._taught[0] is not examples:
+            held_out = [text for text in map(self.examples, ("validation", "test")) if text is not None]
+            self._taught = examples, with_taught(examples, held_out, self.options, self.settings.scheme, device)
+        return self._taught[1]
 
     def _shown_by(self, corpus: Any) -> Expected | None:
         """Return what a training corpus shows of later files."""
