@@ -13,7 +13,13 @@ from vptorch import Tagger
 
 ENGLISH, MULTILINGUAL = "google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"
 MENTIONS = ["auto", "mentions"]
-TEACHER, RAW_ARTICLES = "dslim/bert-base-NER", 4000
+TEACHER = "dslim/bert-base-NER"
+TAUGHT = {  # the training sentences, the raw articles and the settings; None is all
+    "defaults": (None, None, {}),
+    "word vectors": (None, None, {"word_vectors": ENGLISH}),
+    "word vectors and mentions": (None, None, {"word_vectors": ENGLISH, "features": MENTIONS}),
+    "word vectors; 300 sentences, 4,000 articles": (300, 4000, {"word_vectors": ENGLISH}),
+}
 TASKS = {  # the corpus, its number of training sentences, the features and the encoder
     "CoNLL-2003": ("conll2003", None, "auto", ENGLISH),
     "CoNLL-2003, with mentions": ("conll2003", None, MENTIONS, ENGLISH),
@@ -24,13 +30,17 @@ TASKS = {  # the corpus, its number of training sentences, the features and the 
 }
 
 
+def spaced(split, count):
+    """So many evenly spaced sentences and their tags, or all."""
+    return [part[:: len(part) // count][:count] for part in split] if count else split
+
+
 def word_vectors(data):
     columns = "corpus", "F1 without", "F1 with", "tokens/s without", "tokens/s with", "first fit", "later fits", "model"
     heading("Word vectors: test F1, mean of three seeds", *columns)
     for title, (name, count, features, encoder) in TASKS.items():
-        (X, y), test = tagged(data, name)
-        if count:
-            X, y = (part[:: len(part) // count][:count] for part in (X, y))
+        train, test = tagged(data, name)
+        X, y = spaced(train, count)
         scores, rates = [], []
         for vectors in (None, encoder):
             fits = [
@@ -45,24 +55,18 @@ def word_vectors(data):
 
 
 def teaching(data):
-    """The teacher was tuned on CoNLL-2003's training set. Its work is cached by the first fit, which is not timed."""
-    columns = "training sentences", "features", "F1 without", "F1 with a teacher", "tokens/s", "fit"
+    """The teacher was tuned on CoNLL-2003's training set. Its work is cached by the first seed, which is not timed."""
+    columns = "tagger", "F1 without", "F1 with a teacher", "tokens/s", "fit"
     heading("A teacher on Reuters-21578: CoNLL-2003 test F1 from words alone, mean of three seeds", *columns)
-    (X, y), (test, gold) = ((words_of(X), y) for X, y in tagged(data, "conll2003"))
-    taught = {"raw": reuters(data)[:RAW_ARTICLES], "teacher": TEACHER}
-    Tagger(epochs=1).fit(X, y, **taught)
-    systems = {
-        "defaults": {},
-        "word vectors": {"word_vectors": ENGLISH},
-        "word vectors and mentions": {"word_vectors": ENGLISH, "features": MENTIONS},
-    }
-    for count, title in [*((len(X), title) for title in systems), (300, "word vectors")]:
-        train, scores = [part[:: len(part) // count][:count] for part in (X, y)], []
-        for options in ({}, taught):
+    train, (test, gold) = ((words_of(X), y) for X, y in tagged(data, "conll2003"))
+    for title, (count, articles, settings) in TAUGHT.items():
+        scores = []
+        for options in ({}, {"raw": reuters(data)[:articles], "teacher": TEACHER}):
             fits = [
-                timed(partial(Tagger(seed=seed, **systems[title]).fit, *train, **options), 1, False) for seed in SEEDS
+                timed(partial(Tagger(seed=seed, **settings).fit, *spaced(train, count), **options), 1, False)
+                for seed in SEEDS
             ]
             scores.append(spread([100 * tagger.score(test, gold) for _, tagger in fits]))
         seconds, tagger = fits[-1]
         rate = sum(map(len, test)) / timed(partial(tagger.predict, test), least=1.0)[0]
-        row(f"{count:,}", title, *scores, f"{rate / 1e6:.1f}M", duration(seconds))
+        row(title, *scores, f"{rate / 1e6:.1f}M", duration(seconds))

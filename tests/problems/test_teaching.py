@@ -35,7 +35,7 @@ def calls(monkeypatch, tmp_path):
 
     def label(text):
         calls.append(words := text.columns[0].cells())
-        doubts = [0.5 if word.lower() == "hmm" else 1.0 for word in words]
+        doubts = [0.3 if word.lower() == "hmm" else 1.0 for word in words]
         return Labelled(np.array([KNOWN.get(word, 0) for word in words]), np.array(doubts))
 
     monkeypatch.setenv("VPTORCH_CACHE", str(tmp_path / "cache"))
@@ -47,6 +47,7 @@ def taught(y, raw, **splits):
     data = PerceptronDataModule.from_examples((X, [y.split()]), raw=raw, teacher="any", **splits)
     text = fitted(PerceptronModule(), data, max_epochs=1).data.training_examples(torch.device("cpu"))
     words, tags = text.by_sentence(text.columns[0].cells()), text.by_sentence(text.tags.cells())
+    assert text.weights.tolist() == [1] + [0.25] * (len(text) - 1)
     assert (words[0], tags[0]) == (WORDS, y.split())
     return words[1:], [" ".join(row).replace(UNKNOWN, "?") for row in tags[1:]]
 

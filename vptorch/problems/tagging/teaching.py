@@ -23,7 +23,9 @@ from vptorch.errors import InputError
 from vptorch.problems.splits import DataOptions
 from vptorch.problems.tagging.teachers import Labelled, labelled_by, teacher_named
 
-CERTAIN_FROM = 0.9  # a less probable tag of the teacher's is left out; chosen on development data
+# Both were chosen on development data. A stricter limit leaves out the hard tokens, which teach the most.
+CERTAIN_FROM = 0.5  # a less probable tag of the teacher's is left out
+TAUGHT_WEIGHT = 0.25  # of a taught sentence beside a gold one
 
 
 def with_taught(gold: Text, held_out: list[Text], options: DataOptions, scheme: str, device: torch.device) -> Text:
@@ -41,6 +43,7 @@ def with_taught(gold: Text, held_out: list[Text], options: DataOptions, scheme: 
     known = {spelling for text in held_out for spelling in _spellings(text)}
     kept = np.flatnonzero([spelling not in known for spelling in _spellings(raw)])
     tokens, offsets = items_of(raw.offsets, kept)
+    weights = np.ones(len(gold), np.float32) if gold.weights is None else gold.weights
     assert gold.tags is not None
     return replace(
         gold,
@@ -48,7 +51,7 @@ def with_taught(gold: Text, held_out: list[Text], options: DataOptions, scheme: 
         offsets=np.concatenate([gold.offsets, gold.tokens + offsets[1:]]),
         tags=Column.join([gold.tags, Column.of(tags.picked(tokens).cells())]),
         places=Places(),
-        weights=None if gold.weights is None else np.pad(gold.weights, (0, len(kept)), constant_values=1),
+        weights=np.pad(weights, (0, len(kept)), constant_values=TAUGHT_WEIGHT * weights.mean()),
     )
 
 
