@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +18,7 @@ from vptorch.ops.matrices import Sparse, Update
 from vptorch.ops.packing import group
 from vptorch.ops.state import isolated
 from vptorch.ops.step_torch import GRID
-from vptorch.ops.weights import Table, nonzero_entries, nonzero_rows
+from vptorch.ops.weights import Table, nonzero_entries, nonzero_rows, side_by_side
 from vptorch.problems.base import joined
 from vptorch.problems.calibration import Calibration
 from vptorch.problems.model import Decoder, Model
@@ -179,9 +178,9 @@ class PerceptronModel(Model[AnyProblem]):
 
     def weights_state(self) -> tuple[dict[str, Any], Tensors]:
         """The table's nonzero cells are given by gaps of one byte: every 255th cell is kept, so that none is longer."""
-        entries = [nonzero_entries(table) for table in (self.averaged, self.last) if table is not None]
-        rows, columns = self.problem.structure.shape
-        cells, (averaged, *lasts) = _side_by_side(entries, torch.arange(0, rows * columns, 255))
+        cells, (averaged, *lasts) = side_by_side(
+            [self.averaged] if self.last is None else [self.averaged, self.last], 255
+        )
         table = {"gaps": cells.diff(prepend=cells.new_zeros(1)).byte(), "averaged": averaged}
         if self.log_squares is not None:
             table["experience"] = self.log_squares
@@ -213,16 +212,6 @@ class PerceptronModel(Model[AnyProblem]):
             manifest.get("schedule"),
             compressed=bool(manifest.get("compressed")),
         )
-
-
-def _side_by_side(tables: list[Update], more_cells: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """Return in order the cells of some tables' sorted entries, and `more_cells`; and each table's values there."""
-    runs = [cells.cpu() for cells, _ in tables]
-    merged = np.sort(torch.cat([*runs, more_cells]).numpy(), kind="stable")  # this sort merges runs
-    cells = torch.from_numpy(merged).unique_consecutive()
-    places = (torch.from_numpy(cells.numpy().searchsorted(run.numpy())) for run in runs)
-    values = (table.values.cpu() for table in tables)
-    return cells, [own.new_zeros(len(cells)).index_copy_(0, at, own) for at, own in zip(places, values, strict=True)]
 
 
 def _narrowed(numbers: Tensor) -> Tensor:
